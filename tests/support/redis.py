@@ -1,0 +1,33 @@
+"""A throwaway Redis server."""
+
+from pathlib import Path
+
+import redis
+
+from tests.support.processes import Process, free_port
+from tests.support.programs import locate
+
+
+class Redis(Process):
+    """A server on loopback with its data and log in ``directory``. It keeps its port over restarts."""
+
+    def __init__(self, directory):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--appendonly", "yes"]
+        super().__init__([locate("redis-server"), *options], log=Path(directory, "redis.log"), cwd=directory)
+
+    def ready(self):
+        try:
+            with self._connect() as client:
+                return client.ping()
+        except (redis.ConnectionError, redis.TimeoutError):
+            return False
+
+    def flush(self):
+        """Drop everything that it holds."""
+        with self._connect() as client:
+            client.flushall()
+
+    def _connect(self):
+        return redis.Redis.from_url(self.url, socket_timeout=10)
