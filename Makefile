@@ -1,0 +1,49 @@
+# Every target creates .venv by itself, with the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+
+.DEFAULT_GOAL := help
+.PHONY: help demo test test-install lint format tools constraints
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s%s\n", $$1, $$2}'
+
+demo: .venv/server.stamp ## Train a model across eight sites; ARGS go to `fedmill demo`
+	$(BIN)/fedmill demo $(ARGS)
+
+test: .venv/dev.stamp ## Run the tests; ARGS go to pytest
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-install: .venv/dev.stamp ## Install from a wheel and from git into new environments, and use them
+	$(BIN)/pytest tests/deploy/full_installs.py $(ARGS)
+
+lint: .venv/dev.stamp ## Check style, types and the layers of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/dev.stamp ## Mend what ruff can mend
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+tools: ## Put SeaweedFS, Compose and Helm for the tests into .tools; needs micromamba
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
+		seaweedfs docker-compose kubernetes-helm
+
+constraints: | $(BIN)/python ## Pin new dependencies; ARGS=--upgrade moves the old ones too
+	$(BIN)/python .ci/pin.py $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"fedmill needs Python 3.11 or later: name one, as in `make demo PYTHON=python3.12`")'
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
+
+.venv/server.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[server]'
+	@touch $@
+
+.venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[server,dev]'
+	@touch .venv/server.stamp $@
