@@ -1,0 +1,1 @@
+"""The few operations that touch tensors. They alone know about devices."""
