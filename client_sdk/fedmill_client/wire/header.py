@@ -5,6 +5,7 @@ A file is eight bytes of little-endian length, that many bytes of JSON, then the
 
 import json
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -97,7 +98,9 @@ def header_length(prefix: bytes) -> int:
 def parse_header(text: bytes) -> Header:
     """Checks and reads a header's JSON."""
     try:
-        document = json.loads(text.decode(), object_pairs_hook=_without_duplicates)
+        document = json.loads(
+            text.decode(), object_pairs_hook=_without_duplicates, parse_int=_integer, parse_constant=_integer
+        )
     except (ValueError, RecursionError) as error:
         raise MalformedFile(f"the safetensors header is not JSON: {error}") from None
     if not isinstance(document, dict):
@@ -106,6 +109,8 @@ def parse_header(text: bytes) -> Header:
     metadata = {} if metadata is None else metadata
     if not isinstance(metadata, dict) or not all(isinstance(value, str) for value in metadata.values()):
         raise MalformedFile("'__metadata__' must map names to strings")
+    if any(re.search("[\ud800-\udfff]", key + value) for key, value in metadata.items()):
+        raise MalformedFile("'__metadata__' holds half of a surrogate pair, which is not text")
     if not document:
         raise MalformedFile("the file holds no tensors")
     if len(document) > MAX_TENSORS:
@@ -120,6 +125,13 @@ def parse_header(text: bytes) -> Header:
             raise MalformedFile(f"tensor {entry.name!r} {fault}")
         offset = entry.end
     return Header({entry.name: entry for entry in entries}, metadata, offset)
+
+
+def _integer(literal: str) -> int:
+    """Refuses what Python's parser takes for a number and the safetensors library does not."""
+    if literal in ("-0", "NaN", "Infinity", "-Infinity"):
+        raise MalformedFile(f"the safetensors header holds {literal}, which is not a size")
+    return int(literal)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

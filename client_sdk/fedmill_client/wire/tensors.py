@@ -43,10 +43,11 @@ def to_numpy(value: Any) -> NDArray[Any]:
     if is_torch(value):
         import torch
 
+        value = value.detach().to_dense()
         if value.dtype == torch.bfloat16:
-            value = value.detach().view(torch.int16).numpy(force=True).view(DTYPES["BF16"])
+            value = value.view(torch.int16).numpy(force=True).view(DTYPES["BF16"])
         else:
-            value = value.detach().to_dense().numpy(force=True)
+            value = value.numpy(force=True)
     return np.asarray(value, dtype=value.dtype.newbyteorder("="), order="C")
 
 
@@ -93,7 +94,7 @@ class TensorFile:
 
 
 def load(path: Path, framework: Framework = "numpy") -> dict[str, Any]:
-    """A safetensors file's tensors, mapped copy-on-write: read on demand, and writable without changing it."""
+    """A safetensors file's tensors, mapped copy-on-write: read on demand, and safe to write to."""
     with path.open("rb") as file:
         if path.stat().st_size == 0:
             raise MalformedFile(f"{path} is empty")
@@ -102,5 +103,6 @@ def load(path: Path, framework: Framework = "numpy") -> dict[str, Any]:
     tensors = {}
     for name, entry in header.entries.items():
         array = np.frombuffer(data, DTYPES[entry.dtype], entry.count, entry.start).reshape(entry.shape)
-        tensors[name] = to_framework(array if array.flags.aligned else array.copy(), framework)
+        # An empty tensor would have its neighbour's address, which torch.save takes for shared storage.
+        tensors[name] = to_framework(array if array.flags.aligned and array.size else array.copy(), framework)
     return tensors
