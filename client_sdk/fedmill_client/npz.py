@@ -2,7 +2,8 @@
 
 import zipfile
 import zlib
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +13,24 @@ from numpy.typing import NDArray
 from fedmill_client.errors import MalformedFile
 
 
-def read_npz(path: Path, names: Container[str] | None = None) -> dict[str, NDArray[Any]]:
-    """The archive's arrays, or those among ``names``. An error's text quotes nothing but an array's name."""
-    arrays = {}
+def npz_members(path: Path) -> Iterator[tuple[str, Callable[[], NDArray[Any]]]]:
+    """Each array's name, and a function that reads it. An error's text quotes nothing but such a name."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.namelist():
-                name = member.removesuffix(".npy")
-                if names is None or name in names:
-                    arrays[name] = _read_member(archive, member, name)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        archive = zipfile.ZipFile(path)
+    except zipfile.BadZipFile as error:
         raise MalformedFile("it is not a whole .npz archive") from error
-    return arrays
+    with archive:
+        for member in archive.namelist():
+            yield member.removesuffix(".npy"), partial(_read_member, archive, member)
 
 
-def _read_member(archive: zipfile.ZipFile, member: str, name: str) -> NDArray[Any]:
-    with archive.open(member) as file:
-        try:
+def _read_member(archive: zipfile.ZipFile, member: str) -> NDArray[Any]:
+    try:
+        with archive.open(member) as file:
             return np.lib.format.read_array(file, allow_pickle=False)
-        except ValueError as error:
-            raise MalformedFile(f"{name!r} holds pickled objects, or is not a whole array") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        name = member.removesuffix(".npy")
+        raise MalformedFile(f"{name!r} holds pickled objects, or is not a whole array") from error
 
 
 def write_npz(arrays: Mapping[str, NDArray[Any]], path: Path) -> None:

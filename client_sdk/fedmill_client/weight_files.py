@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fedmill_client.errors import Invalid, MalformedFile
-from fedmill_client.npz import read_npz, write_npz
+from fedmill_client.npz import npz_members, write_npz
 from fedmill_client.wire import tensors
 from fedmill_client.wire.dtypes import DTYPES
 
@@ -37,7 +37,9 @@ def read_weights(path: Path) -> Mapping[str, Any]:
     try:
         if suffix == ".safetensors":
             return tensors.load(path)
-        weights = read_npz(path) if suffix == ".npz" else _read_torch(path)
+        weights = (
+            {name: read() for name, read in npz_members(path)} if suffix == ".npz" else _read_torch(path)
+        )
         if not weights:
             raise MalformedFile("it holds no tensors")
         for name, value in weights.items():

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from fedmill_client.data.declared import DataType
 from fedmill_client.errors import DataError, MalformedFile
-from fedmill_client.npz import read_npz
+from fedmill_client.npz import npz_members
 from fedmill_client.wire import tensors
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".npz", ".safetensors")
@@ -40,29 +40,38 @@ class DataFile:
     stamp: tuple[int, ...]
 
     def read(self, declared: DataType) -> dict[str, Any]:
+        """Those of the declared fields that the file has."""
         suffix = Path(path_of(self.uri)).suffix.lower()
         if suffix == ".npz":
-            try:
-                return read_npz(self.path, declared)
-            except MalformedFile as error:
-                raise DataError(f"{self.uri!r} cannot be read: {error.detail}") from error
+            return self._read_npz(declared)
         if suffix == ".safetensors":
-            try:
-                mapped = tensors.load(self.path)
-            except MalformedFile as error:
-                # Its text may quote the first bytes of whatever the file really is.
-                raise DataError(f"{self.uri!r} is not a whole safetensors file") from error
-            # Copied, because a mapping changes or crashes when the site rewrites the file.
-            return {name: mapped[name].copy() for name in declared if name in mapped}
+            return self._read_safetensors(declared)
         try:
             importlib.import_module("pyarrow")
         except ImportError:
-            raise DataError(
-                f"{suffix} files need an extra on the site: pip install 'fedmill[tables]'"
-            ) from None
+            raise DataError(f"for {suffix} files the site needs: pip install 'fedmill[tables]'") from None
         from fedmill_client.data import csv_file, parquet_file
 
-        return (parquet_file if suffix == ".parquet" else csv_file).read(self.path, declared)
+        return (parquet_file.read if suffix == ".parquet" else csv_file.read)(self.path, declared)
+
+    def _read_npz(self, declared: DataType) -> dict[str, Any]:
+        arrays, name = {}, None
+        try:
+            for name, read in npz_members(self.path):
+                if name in declared:
+                    arrays[name] = read()
+        except MalformedFile as error:
+            raise DataError(f"{self.uri!r} cannot be read: {error.detail}", name) from error
+        return arrays
+
+    def _read_safetensors(self, declared: DataType) -> dict[str, Any]:
+        try:
+            mapped = tensors.load(self.path)
+        except MalformedFile as error:
+            # Its text may quote the first bytes of whatever the file really is.
+            raise DataError(f"{self.uri!r} is not a whole safetensors file") from error
+        # Copied, because a mapping changes or crashes when the site rewrites the file.
+        return {name: mapped[name].copy() for name in declared if name in mapped}
 
 
 def locate(uri: str, root: Path | None) -> DataFile:

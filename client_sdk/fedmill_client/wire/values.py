@@ -60,7 +60,7 @@ def _by_name(types: Sequence[ValueType]) -> dict[str, ValueType]:
 
 
 class _Encoder:
-    """Encodes one value, counting a lower bound of its size so that a huge one is refused before it is built."""
+    """Encodes one value. It counts a lower bound of the size, to refuse a huge one before building it."""
 
     def __init__(self, types: Mapping[str, ValueType], root: str) -> None:
         self._types = {entry.cls: entry for entry in types.values()}
