@@ -68,6 +68,56 @@ def read(source, offset, length):
         return file.read(length)
 
 
+CALLS = {
+    "put": lambda store: put(store, "updates/a"),
+    "put in parts": lambda store: put(store, "updates/a", LARGE),
+    "read": lambda store: store.source("updates/a", 10).read(0, 10),
+    "stream": lambda store: list(store.stream("updates/a", 0, 10)),
+    "delete": lambda store: store.delete(["updates/a"]),
+    "keys": lambda store: list(store.keys("updates")),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_server_that_is_down_is_unavailable_and_loses_no_file(open_s3, call):
+    store = open_s3(AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(Unavailable, match="cannot be reached"):
+        CALLS[call](store)
+    assert len(list(store.scratch.iterdir())) == call.startswith("put")
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_wrong_key_is_named_without_giving_away_the_address(open_s3, call):
+    with pytest.raises(Unavailable) as refusal:
+        CALLS[call](open_s3(AWS_SECRET_ACCESS_KEY="wrong"))
+    assert refusal.value.detail == "The S3 store refused a request: SignatureDoesNotMatch"
+
+
+@pytest.mark.parametrize("call", ["read", "keys"])
+def test_a_missing_bucket_is_not_taken_for_a_missing_blob(open_s3, call):
+    with pytest.raises(Unavailable, match="NoSuchBucket"):
+        CALLS[call](open_s3("s3://no-such-bucket"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "remedy"),
+    [
+        ({"url": "s3://"}, "s3://bucket/prefix"),
+        ({"url": "s3://my bucket"}, "s3://bucket/prefix"),
+        ({"url": "s3://bucket//prefix"}, "s3://bucket/prefix"),
+        ({"url": "s3://key:hunter2@bucket"}, "AWS_SECRET_ACCESS_KEY"),
+        ({"url": "s3://127.0.0.1:8333/bucket"}, "AWS_ENDPOINT_URL"),
+        ({"AWS_ENDPOINT_URL": "127.0.0.1:8333"}, "AWS_ENDPOINT_URL must have the form https://host"),
+        ({"AWS_ALLOW_HTTP": "false"}, "set AWS_ALLOW_HTTP=true"),
+        ({"AWS_VIRTUAL_HOSTED_STYLE_REQUEST": "perhaps"}, "perhaps"),
+    ],
+)
+def test_a_wrong_setting_is_refused_on_opening_with_its_remedy(open_s3, setting, remedy):
+    with pytest.raises(Invalid, match=remedy) as refusal:
+        open_s3(**setting)
+    assert "hunter2" not in refusal.value.detail
+
+
 @pytest.mark.parametrize("size", [0, 1, s3.PART_BYTES, LARGE])
 def test_a_blob_comes_back_whole_in_small_chunks_and_leaves_no_scratch_file(store, reopen, size):
     data = put(store, "updates/a", size)
@@ -143,24 +193,6 @@ def test_two_prefixes_of_a_bucket_do_not_see_each_other(seaweedfs, open_s3):
     assert list(open_s3(f"{url}/test").keys("updates")) == ["updates/a"]
 
 
-CALLS = {
-    "put": lambda store: put(store, "updates/a"),
-    "put in parts": lambda store: put(store, "updates/a", LARGE),
-    "read": lambda store: store.source("updates/a", 10).read(0, 10),
-    "stream": lambda store: list(store.stream("updates/a", 0, 10)),
-    "delete": lambda store: store.delete(["updates/a"]),
-    "keys": lambda store: list(store.keys("updates")),
-}
-
-
-@pytest.mark.parametrize("call", CALLS)
-def test_a_server_that_is_down_is_unavailable_and_loses_no_file(open_s3, call):
-    store = open_s3(AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}")
-    with pytest.raises(Unavailable, match="cannot be reached"):
-        CALLS[call](store)
-    assert len(list(store.scratch.iterdir())) == call.startswith("put")
-
-
 def test_a_server_that_hangs_is_unavailable_until_it_wakes(seaweedfs, open_s3, monkeypatch):
     server, _ = seaweedfs
     data = put(open_s3(), "updates/a")
@@ -175,39 +207,7 @@ def test_a_server_that_hangs_is_unavailable_until_it_wakes(seaweedfs, open_s3, m
     assert b"".join(store.stream("updates/a", 0, len(data))) == data
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_a_wrong_key_is_named_without_giving_away_the_address(open_s3, call):
-    with pytest.raises(Unavailable) as refusal:
-        CALLS[call](open_s3(AWS_SECRET_ACCESS_KEY="wrong"))
-    assert refusal.value.detail == "The S3 store refused a request: SignatureDoesNotMatch"
-
-
-@pytest.mark.parametrize("call", ["read", "keys"])
-def test_a_missing_bucket_is_not_taken_for_a_missing_blob(open_s3, call):
-    with pytest.raises(Unavailable, match="NoSuchBucket"):
-        CALLS[call](open_s3("s3://no-such-bucket"))
-
-
 def test_an_empty_variable_counts_as_unset(open_s3):
     store = open_s3(AWS_ENDPOINT_URL_S3="", AWS_SESSION_TOKEN="")
     data = put(store, "updates/a")
     assert read(store.source("updates/a", 100), 0, 100) == data
-
-
-@pytest.mark.parametrize(
-    ("setting", "remedy"),
-    [
-        ({"url": "s3://"}, "s3://bucket/prefix"),
-        ({"url": "s3://my bucket"}, "s3://bucket/prefix"),
-        ({"url": "s3://bucket//prefix"}, "s3://bucket/prefix"),
-        ({"url": "s3://key:hunter2@bucket"}, "AWS_SECRET_ACCESS_KEY"),
-        ({"url": "s3://127.0.0.1:8333/bucket"}, "AWS_ENDPOINT_URL"),
-        ({"AWS_ENDPOINT_URL": "127.0.0.1:8333"}, "AWS_ENDPOINT_URL must have the form https://host"),
-        ({"AWS_ALLOW_HTTP": "false"}, "set AWS_ALLOW_HTTP=true"),
-        ({"AWS_VIRTUAL_HOSTED_STYLE_REQUEST": "perhaps"}, "perhaps"),
-    ],
-)
-def test_a_wrong_setting_is_refused_on_opening_with_its_remedy(open_s3, setting, remedy):
-    with pytest.raises(Invalid, match=remedy) as refusal:
-        open_s3(**setting)
-    assert "hunter2" not in refusal.value.detail

@@ -9,8 +9,6 @@ from tests.support.processes import Process, free_port
 from tests.support.programs import locate
 
 PARTS = ("master", "volume", "filer", "s3")
-# In its first 15 s the master grants one volume and makes a write that wants more wait. A bucket wants seven.
-ONE_VOLUME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
 
 
 class Ports:
@@ -36,7 +34,7 @@ class Ports:
 class SeaweedFS(Process):
     """A server on loopback that checks signatures, with its data and log in ``directory``.
 
-    For 15 s after each start it makes room in one bucket only, and a first write to any other waits that out.
+    Writes may wait until it has been up for 15 s, which its master takes to warm up. So share one server.
     """
 
     def __init__(self, directory):
@@ -45,7 +43,7 @@ class SeaweedFS(Process):
         argv = [locate("weed"), "server", f"-dir={Path(directory).resolve()}", *self.ports.flags()]
         argv += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.peers=none", "-master.telemetry=false"]
         argv += ["-s3", "-s3.port.iceberg=0", "-volume.max=2000", "-master.volumeSizeLimitMB=1000"]
-        super().__init__(argv, self._keys | ONE_VOLUME, log=Path(directory, "seaweedfs.log"), cwd=directory)
+        super().__init__(argv, self._keys, log=Path(directory, "seaweedfs.log"), cwd=directory)
 
     def stop(self, timeout=2):
         return super().stop(timeout)  # It would linger for half a minute.
