@@ -13,7 +13,8 @@ from fedmill_client.errors import Invalid
 class Ranges(Protocol):
     """A blob that is read a range at a time, from any thread."""
 
-    size: int
+    @property
+    def size(self) -> int: ...
 
     def read(self, offset: int, length: int) -> bytes | memoryview: ...
 

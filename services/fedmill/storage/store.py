@@ -1,0 +1,169 @@
+"""The database and the blob store as one, and the transaction that keeps the two in step."""
+
+import errno
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Engine, exc, func, select
+from sqlalchemy.orm import Session
+
+from fedmill.logs import log
+from fedmill.storage import schema
+from fedmill.storage.blobs import open_store
+from fedmill.storage.database import open_engine, parse_url
+from fedmill.storage.signals import CHANNEL, Signals
+from fedmill.storage.tables import Installation
+from fedmill_client.errors import Conflict, StorageFull, Transient, Unavailable
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A durable file that no row names yet."""
+
+    key: str
+    size: int
+
+
+def blob_age(key: str) -> float:
+    """Seconds since a blob was stored. Its key says when."""
+    return time.time() - int(key.rpartition("/")[2].partition("-")[0]) / 1000
+
+
+class Transaction(Session):
+    """A session that also notes what must follow its commit. ``actor`` is who its events are from."""
+
+    def __init__(self, store: "Store", engine: Engine, actor: str) -> None:
+        super().__init__(engine, expire_on_commit=False)
+        self.store = store
+        self.actor = actor
+        self.topics: set[str] = set()
+        self.discarded: list[str] = []
+        self.log_lines: list[dict[str, Any]] = []
+
+    def signal(self, topic: str) -> None:
+        self.topics.add(topic)
+
+    def adopt(self, blob: Blob) -> str:
+        """The key to put in a row. Refuses a blob so old that the sweep might take it before the commit."""
+        if blob_age(blob.key) > self.store.sweep_after / 2:
+            raise Unavailable("storing the file took too long; send it again")
+        return blob.key
+
+    def discard(self, *keys: str | None) -> None:
+        """Deletes these blobs once the rows that named them are gone for good."""
+        self.discarded.extend(key for key in keys if key)
+
+
+class Store:
+    def __init__(
+        self, database_url: str, storage_url: str, scratch: Path, sweep_after: float, shard_bytes: int
+    ) -> None:
+        self.url = parse_url(database_url)
+        self.is_postgres = self.url.get_backend_name() == "postgresql"
+        self.blobs = open_store(storage_url, scratch)
+        self.signals = Signals()
+        self.sweep_after = sweep_after
+        self.shard_bytes = shard_bytes
+        self._writer = open_engine(self.url, writes=True)
+        self._reader = open_engine(self.url, writes=False)
+        # SQLite's own wait for its lock sleeps and polls; this one hands over at once.
+        self._turn: AbstractContextManager[object] = nullcontext() if self.is_postgres else threading.Lock()
+
+    def close(self) -> None:
+        self._writer.dispose()
+        self._reader.dispose()
+
+    def migrate(self) -> None:
+        with self.write() as tx:
+            schema.migrate(tx.connection())
+
+    def check_schema(self) -> None:
+        with self.read() as tx:
+            if not schema.is_current(tx.connection()):
+                raise Conflict("the database does not have this release's schema; run `fedmill migrate`")
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with transient_faults(), Transaction(self, self._reader, "") as tx:
+            yield tx
+
+    @contextmanager
+    def write(self, actor: str = "fedmill") -> Iterator[Transaction]:
+        """Commits if the block returns. An ``Unavailable`` from here leaves it unknown whether it did."""
+        with transient_faults(), self._turn, Transaction(self, self._writer, actor) as tx:
+            yield tx
+            if self.is_postgres:
+                for topic in tx.topics:
+                    tx.execute(select(func.pg_notify(CHANNEL, topic)))
+            tx.commit()
+        if not self.is_postgres:
+            self.signals.deliver(tx.topics)
+        for line in tx.log_lines:
+            log.log(**line)
+        try:
+            self.blobs.delete(tx.discarded)
+        except (OSError, Transient) as error:
+            log.warning("blobs are left for the sweep", error=str(error))
+
+    @cached_property
+    def folder(self) -> str:
+        with self.read() as tx:
+            return tx.scalars(select(Installation.id)).one()
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """A path to write to, removed afterwards unless ``keep`` has taken it."""
+        path = self.blobs.scratch / uuid.uuid4().hex
+        try:
+            with transient_faults():
+                yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    def keep(self, file: Path) -> Blob:
+        """Makes a scratch file a durable blob."""
+        blob = Blob(f"{self.folder}/{time.time_ns() // 1_000_000}-{uuid.uuid4().hex}", file.stat().st_size)
+        try:
+            self.blobs.put(blob.key, file)
+        except OSError:
+            self.blobs.delete([blob.key])
+            raise
+        return blob
+
+    def stream(self, key: str, start: int, end: int) -> Iterator[bytes]:
+        """A blob's bytes. A row named it a moment ago, so if it is gone the caller should look again."""
+        try:
+            yield from self.blobs.stream(key, start, end)
+        except FileNotFoundError:
+            log.error("a blob is missing", key=key)
+            raise Unavailable("the file is not in the blob store; it may have just been removed") from None
+
+
+@contextmanager
+def transient_faults() -> Iterator[None]:
+    """Turns a full disk and an unreachable database into errors that say to try again."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StorageFull("the server's disk is full; nothing was lost, try again later") from error
+        raise
+    except exc.TimeoutError as error:
+        raise Unavailable("every connection to the database is busy") from error
+    except exc.DBAPIError as error:
+        cause = error.orig
+        if getattr(cause, "sqlstate", None) == "53100" or (
+            getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        ):
+            raise StorageFull("the database's disk is full; nothing was lost, try again later") from error
+        if error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError):
+            raise Unavailable("the database is unavailable") from error
+        raise

@@ -1,0 +1,31 @@
+"""The tables. A change here needs a migration."""
+
+from fedmill.storage.tables.access import Event, Installation, Site, Token
+from fedmill.storage.tables.base import Json, Table, now
+from fedmill.storage.tables.jobs import Job, Worker
+from fedmill.storage.tables.models import Alias, Evaluation, Evaluator, Model
+from fedmill.storage.tables.runs import Invitation, Round, Run
+from fedmill.storage.tables.tasks import Part, Report, Task, Update
+
+__all__ = [
+    "Alias",
+    "Evaluation",
+    "Evaluator",
+    "Event",
+    "Installation",
+    "Invitation",
+    "Job",
+    "Json",
+    "Model",
+    "Part",
+    "Report",
+    "Round",
+    "Run",
+    "Site",
+    "Table",
+    "Task",
+    "Token",
+    "Update",
+    "Worker",
+    "now",
+]

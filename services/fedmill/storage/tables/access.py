@@ -1,0 +1,54 @@
+"""Who is who, and what they did."""
+
+from datetime import datetime
+
+from sqlalchemy import CheckConstraint, ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from fedmill.storage.tables.base import Created, Json, Serial, Table
+
+
+class Installation(Table):
+    """One row. Its id is the folder of this database's blobs, so a sweep never touches another's."""
+
+    __tablename__ = "installation"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Site(Table):
+    __tablename__ = "sites"
+
+    id: Mapped[Serial]
+    name: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[Created]
+    last_seen_at: Mapped[datetime | None]
+
+
+class Token(Table):
+    __tablename__ = "tokens"
+    __table_args__ = (CheckConstraint("(role = 'site') = (site IS NOT NULL)", name="site_role"),)
+
+    id: Mapped[Serial]
+    name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[str]
+    site: Mapped[str | None] = mapped_column(ForeignKey("sites.name"), index=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[Created]
+    expires_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None]
+
+
+class Event(Table):
+    """Append-only. An event outlives its run, and keeps the run's name."""
+
+    __tablename__ = "events"
+    __table_args__ = (Index(None, "run_id", "id"),)
+
+    id: Mapped[Serial]
+    run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id", ondelete="SET NULL"))
+    run: Mapped[str | None]
+    at: Mapped[Created]
+    actor: Mapped[str]
+    kind: Mapped[str]
+    detail: Mapped[Json]

@@ -1,0 +1,111 @@
+"""Runs and their rounds."""
+
+from datetime import datetime
+
+from sqlalchemy import CheckConstraint, ForeignKeyConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from fedmill.storage.tables.base import Count, Created, Flag, Json, RunId, Serial, Table, partial_index
+
+
+class Run(Table):
+    """Every change to a run, or to anything in it, is made under the lock of its row."""
+
+    __tablename__ = "runs"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[Serial]
+    name: Mapped[str] = mapped_column(unique=True)
+    state: Mapped[str]
+    reason: Mapped[str | None]
+    spec: Mapped[Json] = mapped_column(deferred=True)
+    layout: Mapped[Json | None] = mapped_column(deferred=True)
+    revision: Mapped[str]
+    """Changes with ``spec`` and ``layout``, so that processes can keep them parsed."""
+    round_limit: Mapped[int]
+    """The spec's ``rounds``, or fewer if the privacy budget ends first."""
+    completed_rounds: Mapped[Count]
+    opened_rounds: Mapped[Count]
+    ended_rounds: Mapped[Count]
+    versions: Mapped[Count]
+    latest: Mapped[str | None]
+    best: Mapped[str | None]
+    epsilon: Mapped[float | None]
+    evaluators: Mapped[Count]
+    contract_counts: Mapped[Json] = mapped_column(default=dict)
+    rejections: Mapped[Json] = mapped_column(default=dict)
+    bytes_uploaded: Mapped[Count]
+    bytes_downloaded: Mapped[Count]
+    """Both are totals of the rounds that have ended."""
+    created_at: Mapped[Created]
+    started_at: Mapped[datetime | None]
+    paused_at: Mapped[datetime | None]
+    finish_by: Mapped[datetime | None]
+    """Set while the run waits for its last reports."""
+    ended_at: Mapped[datetime | None]
+
+
+class Round(Table):
+    __tablename__ = "rounds"
+    __table_args__ = (
+        CheckConstraint("accepted <= updates_per_round", name="quorum"),
+        partial_index("ix_rounds_live", "run_id", "number", where="ended_at IS NULL"),
+    )
+
+    run_id: Mapped[RunId] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[str]
+    overdue: Mapped[Flag]
+
+    # The settings that it runs under.
+    rounds: Mapped[int]
+    updates_per_round: Mapped[int]
+    min_updates: Mapped[int]
+    deadline: Mapped[float | None]
+    grace: Mapped[float | None]
+    config: Mapped[Json] = mapped_column(deferred=True)
+
+    draws: Mapped[Count]
+    invited: Mapped[Count]
+    joined: Mapped[Count]
+    accepted: Mapped[Count]
+    rejections: Mapped[Json] = mapped_column(default=dict)
+    tally: Mapped[Json] = mapped_column(default=dict)
+    bytes_uploaded: Mapped[Count]
+    bytes_downloaded: Mapped[Count]
+
+    base: Mapped[str | None]
+    """The model that the aggregate is applied to; set when the round's jobs are queued."""
+    shards: Mapped[Count]
+    device: Mapped[str | None]
+    measurements: Mapped[Json] = mapped_column(default=dict)
+    model: Mapped[str | None]
+    reason: Mapped[str | None]
+    verification: Mapped[Json | None]
+
+    # The run as the round left it.
+    run_state: Mapped[str | None]
+    completed_rounds: Mapped[int | None]
+
+    opened_at: Mapped[Created]
+    deadline_at: Mapped[datetime | None]
+    grace_at: Mapped[datetime | None]
+    closed_at: Mapped[datetime | None]
+    claimed_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None]
+
+
+def round_key() -> ForeignKeyConstraint:
+    """Ties a table's ``run_id`` and ``round`` to a round."""
+    return ForeignKeyConstraint(["run_id", "round"], ["rounds.run_id", "rounds.number"], ondelete="CASCADE")
+
+
+class Invitation(Table):
+    """A site that a sampled round has drawn. Removed when the round closes."""
+
+    __tablename__ = "invitations"
+    __table_args__ = (round_key(),)
+
+    run_id: Mapped[int] = mapped_column(primary_key=True)
+    round: Mapped[int] = mapped_column(primary_key=True)
+    site: Mapped[str] = mapped_column(primary_key=True)
