@@ -11,6 +11,8 @@ class FedmillError(Exception):
 
     code: ClassVar[str] = "error"
     status: ClassVar[int] = 500
+    retry_after: float = 0
+    """The seconds that the coordinator asked us to wait."""
 
     def __init__(self, detail: str) -> None:
         super().__init__(detail)

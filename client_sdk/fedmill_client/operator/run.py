@@ -1,0 +1,199 @@
+"""One run, and all that an operator does with it."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from fedmill_client import uploads, weight_files
+from fedmill_client.connection import BRIEF, ENDLESS, PathLike, path
+from fedmill_client.context import Context
+from fedmill_client.errors import Conflict, Transient
+from fedmill_client.operator.models import Model
+from fedmill_client.operator.task_records import task_records
+from fedmill_client.records import Record
+from fedmill_client.wire import values
+from fedmill_client.wire.tensors import TensorFile
+
+InitialModel = Mapping[str, Any] | PathLike | Model
+"""Tensors by name; the path of a ``.safetensors``, ``.pt`` or ``.npz`` file; or another run's model."""
+
+
+def with_encoded_config(keys: Mapping[str, Any], context: Context) -> dict[str, Any]:
+    if isinstance(keys.get("config"), Mapping):
+        return {**keys, "config": values.encode(dict(keys["config"]), context.types, "config")}
+    return dict(keys)
+
+
+class Run(Record):
+    """Has the fields of the API's run (``name``, ``state``, ``waiting_for``…) as of its latest call."""
+
+    def __init__(self, fields: Mapping[str, Any], context: Context) -> None:
+        super().__init__(fields)
+        self._context = context
+        self._connection = context.connection
+
+    def refresh(self) -> Self:
+        return self._become("GET")
+
+    def set_initial_model(self, model: InitialModel) -> Model:
+        """Stores ``v0``, without the tensors that the spec makes ``local``."""
+        route = self._route("models", "initial")
+        if isinstance(model, Model):
+            source = {"run": model.run, "model": model.name}
+            copy = partial(
+                self._connection.send,
+                "POST",
+                route,
+                json=source,
+                silence=model.size / uploads.SLOWEST_STORAGE,
+            )
+            fields = self._connection.json(self._connection.retry(copy))
+        else:
+            weights = (
+                weight_files.read_weights(Path(model)) if isinstance(model, str | os.PathLike) else model
+            )
+            file = TensorFile(self._context.sendable(weights, self.spec["local"]))
+            fields = uploads.upload(self._connection, route, file, BRIEF)
+        self.refresh()
+        return self._model(fields)
+
+    def start(self) -> Self:
+        return self._become("POST", "start")
+
+    def pause(self) -> Self:
+        return self._become("POST", "pause")
+
+    def resume(self) -> Self:
+        return self._become("POST", "resume")
+
+    def cancel(self) -> Self:
+        return self._become("POST", "cancel")
+
+    def rollback(self, to: str) -> Self:
+        """Makes an earlier model of a paused run the start of its next round."""
+        return self._become("POST", "rollback", body={"to": to})
+
+    def change(self, **changes: Any) -> Self:
+        """Sets ``rounds``, ``config``, ``updates_per_round``, ``min_updates``, ``deadline`` or ``grace``."""
+        return self._become("PATCH", body=with_encoded_config(changes, self._context))
+
+    def delete(self) -> None:
+        self._connection.call("DELETE", self._route(), repeatable=False)
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Returns once the run has finished or been cancelled.
+
+        Raises ``Conflict`` if a failed round pauses it, and ``TimeoutError`` after ``timeout`` seconds.
+        """
+
+        def has_ended() -> bool:
+            self._fields = self._connection.call("GET", self._route(), patience=timeout or ENDLESS)
+            if self.state == "paused" and self.reason:
+                raise Conflict(f"run {self.name!r} is paused: {self.reason}")
+            return self.ended_at is not None
+
+        poll(has_ended, timeout, lambda: f"run {self.name!r} has not ended. {self.waiting_for}")
+        return self
+
+    def model(self, name: str = "latest") -> Model:
+        """A version, such as ``v3``, or an alias."""
+        return self._model(self._connection.call("GET", self._route("models", name)))
+
+    def models(self) -> list[Model]:
+        return [self._model(item) for item in self._connection.items(self._route("models"))]
+
+    def set_alias(self, alias: str, model: str) -> Model:
+        return self._model(self._connection.call("PUT", self._route("aliases", alias), {"model": model}))
+
+    def remove_alias(self, alias: str) -> None:
+        self._connection.call("DELETE", self._route("aliases", alias), repeatable=False)
+
+    def round(self, number: int) -> Record:
+        return Record(self._connection.call("GET", self._route("rounds", number)))
+
+    def rounds(self, *, after: int = 0) -> list[Record]:
+        return [Record(item) for item in self._connection.items(self._route("rounds"), cursor=after)]
+
+    def tasks(self, round: int) -> list[Record]:
+        """A round's train tasks, with each site's progress, update, failure or rejection."""
+        return task_records(self._context, self._route("rounds", round, "tasks"))
+
+    def metrics(self, format: Literal["jsonl", "csv", "mindspore"] = "jsonl") -> str:
+        """One line for each round that has ended."""
+        return self._connection.text(self._route("metrics"), format=format)
+
+    def verify(self, round: int, timeout: float | None = None) -> Record:
+        """Has a worker recompute a round. The result's ``state`` is confirmed, differs or failed."""
+        self._connection.call("POST", self._route("rounds", round, "verify"))
+        poll(
+            lambda: self.round(round).verification["state"] != "pending",
+            timeout,
+            lambda: "no worker has finished it",
+        )
+        return Record(self.round(round).verification)
+
+    def evaluate(self, *models: str) -> Record:
+        """Asks every site to score these models, also after the run has finished. Returns the matrix so far."""
+        return Record(self._connection.call("POST", self._route("evaluations"), {"models": models}))
+
+    def matrix(self) -> Record:
+        """Models × sites: ``sites``, and ``rows`` with each model's ``cells``."""
+        return Record(self._connection.call("GET", self._route("matrix")))
+
+    def matrix_csv(self) -> str:
+        return self._connection.text(self._route("matrix"), format="csv")
+
+    def events(self, *, after: int = 0, tail: int | None = None, follow: bool = False) -> Iterator[Record]:
+        """The events after the one with this id. With ``follow``, also those to come until the run ends."""
+        for fields in self._connection.items(self._route("events"), cursor=after, tail=tail):
+            after = fields["id"]
+            yield Record(fields)
+        while follow:
+            with (
+                suppress(Transient),
+                self._connection.stream(
+                    "GET", self._route("events", "stream"), params={"cursor": after}
+                ) as response,
+            ):
+                for line in _lines(response.iter_bytes()):
+                    if line == b"event: end":
+                        return
+                    if line.startswith(b"data: "):
+                        event = Record(json.loads(line.removeprefix(b"data: ")))
+                        after = event.id
+                        yield event
+            time.sleep(1)
+            self._connection.call("GET", self._route(), patience=ENDLESS)
+
+    def _route(self, *segments: object) -> str:
+        return path("runs", self.name, *segments)
+
+    def _become(self, method: str, *segments: str, body: Any = None) -> Self:
+        self._fields = self._connection.call(method, self._route(*segments), body)
+        return self
+
+    def _model(self, fields: Mapping[str, Any]) -> Model:
+        return Model(fields, self.name, self._context)
+
+
+def poll(is_done: Callable[[], bool], timeout: float | None, complaint: Callable[[], str]) -> None:
+    """Asks often at first, and less often the longer it takes."""
+    started = time.monotonic()
+    while not is_done():
+        waited = time.monotonic() - started
+        if timeout is not None and waited >= timeout:
+            raise TimeoutError(f"after {timeout:g} s, {complaint()}")
+        time.sleep(min(0.005 + waited / 10, 1))
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """httpx's own lines also end at U+2028, which may stand inside a JSON string."""
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from lines

@@ -1,0 +1,51 @@
+"""Creating and finding runs."""
+
+import builtins
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fedmill_client import weight_files
+from fedmill_client.connection import PathLike, path
+from fedmill_client.context import Context
+from fedmill_client.errors import FedmillError, InvalidSpec, Transient
+from fedmill_client.operator.run import InitialModel, Run, with_encoded_config
+from fedmill_client.spec_file import read_spec
+
+
+class Runs:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def create(self, spec: Mapping[str, Any] | PathLike, model: InitialModel | None = None) -> Run:
+        """Creates a run from a spec, or a YAML or JSON file of one, and gives it its initial model.
+
+        If the model is refused, the run is removed again, so that the same call can be mended and repeated.
+        """
+        if isinstance(spec, str | os.PathLike):
+            spec = read_spec(Path(spec))
+        if not isinstance(spec, Mapping):
+            raise InvalidSpec(f"a spec is a dict or the path of a file, not a {type(spec).__name__}")
+        if isinstance(model, str | os.PathLike):
+            model = weight_files.read_weights(Path(model))
+        body = with_encoded_config(spec, self._context)
+        run = Run(self._context.connection.call("POST", path("runs"), body, repeatable=False), self._context)
+        if model is not None:
+            try:
+                run.set_initial_model(model)
+            except Transient:
+                raise  # The parts that arrived stay, and set_initial_model goes on from them.
+            except FedmillError:
+                with suppress(FedmillError):
+                    run.delete()
+                raise
+        return run
+
+    def get(self, name: str) -> Run:
+        return Run(self._context.connection.call("GET", path("runs", name)), self._context)
+
+    def list(self) -> builtins.list[Run]:
+        """Every run. A site gets the ``name`` and ``state`` of those that it takes part in."""
+        return [Run(item, self._context) for item in self._context.connection.items(path("runs"))]

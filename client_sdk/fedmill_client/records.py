@@ -1,0 +1,40 @@
+"""The coordinator's JSON objects."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+
+class Record(Mapping[str, Any]):
+    """A read-only JSON object whose fields are also attributes, so a newer coordinator's fields just work.
+
+    As attributes, instants are ``datetime``; as items, everything is as it came.
+    """
+
+    _fields: Mapping[str, Any] = {}
+
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        self._fields = fields
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._fields:
+            raise AttributeError(f"no field {name!r}; the fields are {', '.join(self._fields)}")
+        value = self._fields[name]
+        is_instant = name in ("at", "deadline") or name.endswith("_at")
+        return datetime.fromisoformat(value) if is_instant and isinstance(value, str) else value
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._fields]
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={'…' if name == 'token' else repr(value)}" for name, value in self._fields.items())
+        return f"{type(self).__name__}({', '.join(shown)})"
