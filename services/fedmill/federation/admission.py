@@ -1,0 +1,91 @@
+"""What a run asks of the files that are uploaded to it, judged from their headers."""
+
+import math
+from dataclasses import dataclass, field
+
+from fedmill.aggregation.fit import check_fit
+from fedmill.federation.scan import Bounds
+from fedmill.federation.spec import Spec
+from fedmill.storage.tables import Json
+from fedmill_client.errors import ContractViolation, Invalid, TensorMismatch
+from fedmill_client.wire import contract, forms, strict_json, values
+from fedmill_client.wire.blocks import SCALE_PREFIX
+from fedmill_client.wire.dtypes import FLOATS
+from fedmill_client.wire.header import MAX_HEADER_BYTES, PREFIX_BYTES, Header, Layout
+from fedmill_client.wire.metrics import check_metrics
+from fedmill_client.wire.patterns import matches
+
+
+class BrokenContract(ContractViolation):
+    """Carries the kinds of violation, to be counted."""
+
+    def __init__(self, violations: list[contract.Violation]) -> None:
+        super().__init__("; ".join(violation.message for violation in violations[:10]))
+        self.kinds = {violation.kind for violation in violations}
+
+
+def check_figures(spec: Spec, kind: str, metrics: object, extras: object) -> tuple[Json, Json]:
+    """The metrics and extras of an update or a report, checked for form and against the contract."""
+    checked = check_metrics(metrics)
+    values.check(extras, "extras")
+    if not isinstance(extras, dict) or forms.form(extras) != "dict":
+        raise Invalid("extras: must map names to values")
+    if violations := contract.violations(spec.terms(kind), checked, extras):
+        raise BrokenContract(violations)
+    return checked, extras
+
+
+def admit_model(spec: Spec, header: Header) -> Bounds:
+    _refuse_local(spec, header)
+    for name in header.entries:
+        if name.startswith(SCALE_PREFIX):
+            raise TensorMismatch(f"tensor {name!r}: names that begin with {SCALE_PREFIX!r} are reserved")
+    if all(matches(name, spec.frozen) for name in header.entries):
+        raise TensorMismatch("frozen covers every tensor of the model, which leaves nothing to train")
+    spec.check_layout(header.layout)
+    entries = header.entries.values()
+    return {entry.name: entry.dtype for entry in entries if not matches(entry.name, spec.frozen)}
+
+
+@dataclass
+class UpdateAdmission:
+    """Admits one update, and keeps the metrics and extras that its header carried."""
+
+    spec: Spec
+    layout: Layout
+    delta: bool
+    metrics: Json = field(default_factory=dict)
+    extras: Json = field(default_factory=dict)
+
+    def __call__(self, header: Header) -> Bounds:
+        _refuse_local(self.spec, header)
+        int8 = self.spec.compression == "int8"
+        check_fit(self.layout, header, frozen=self.spec.frozen, delta=self.delta, int8=int8)
+        metrics, extras = (
+            strict_json.loads(header.metadata.get(key, "{}"), f"the metadata's {key!r}")
+            for key in ("metrics", "extras")
+        )
+        self.metrics, self.extras = check_figures(self.spec, "update", metrics, extras)
+
+        bounds = {}
+        for name, entry in header.entries.items():
+            tensor = name.removeprefix(SCALE_PREFIX)
+            own = self.layout[tensor][0]
+            if matches(tensor, self.spec.frozen):
+                continue
+            if entry.dtype in FLOATS or not self.delta:
+                bounds[name] = own
+            elif entry.dtype == "BOOL":
+                bounds[name] = "BOOL"
+        return bounds
+
+
+def update_limit(layout: Layout) -> int:
+    """The size of the largest file that could fit the model: every value in eight bytes."""
+    return PREFIX_BYTES + MAX_HEADER_BYTES + 8 * sum(math.prod(shape) for _, shape in layout.values())
+
+
+def _refuse_local(spec: Spec, header: Header) -> None:
+    for name in header.entries if spec.local else ():
+        if matches(name, spec.local):
+            raise TensorMismatch(f"tensor {name!r} is local to the sites, so no upload may hold it")

@@ -1,0 +1,92 @@
+"""Round records and the cross-site matrix as JSON Lines and CSV."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from fedmill.federation.states import RunState
+from fedmill.federation.views.base import Window
+from fedmill.federation.views.matrix import Matrix
+from fedmill.federation.views.rounds import Round, list_rounds
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Run
+
+_NOT_EXPORTED = {"invited", "verification", "deadline_at"}
+_NESTED = {"rejections", "metrics", "measurements", "settings"}
+_MINDSPORE_STATES = {RunState.RUNNING: "running", RunState.PAUSED: "disable"}
+
+
+def ended_rounds(tx: Transaction, run: Run, after: int = 0) -> Iterator[Round]:
+    while after < run.ended_rounds and (
+        records := list_rounds(tx, run, Window(500, after), ended=True).items
+    ):
+        yield from records
+        after = records[-1].number
+
+
+def json_line(round: Round) -> str:
+    return round.model_dump_json(exclude=_NOT_EXPORTED) + "\n"
+
+
+def mindspore_line(round: Round) -> str:
+    """The line that MindSpore Federated's tools read."""
+    assert round.ended_at is not None
+    trained = round.completed_rounds >= round.rounds
+    line = {
+        "flName": round.run,
+        "instanceStatus": "finish" if trained else _MINDSPORE_STATES.get(round.run_state, "finish"),
+        "flIterationNum": round.rounds,
+        "currentIteration": round.number,
+        "joinedClientNum": round.joined,
+        "rejectedClientNum": round.rejected,
+        "metricsAuc": round.metrics.get("auc", round.metrics.get("accuracy")),
+        "metricsLoss": round.metrics.get("loss"),
+        "iterationExecutionTime": int((round.ended_at - round.opened_at).total_seconds() * 1000),
+    }
+    return json.dumps(line) + "\n"
+
+
+def rounds_csv(rounds: Iterator[Round]) -> str:
+    """One row a round. Nested figures become columns such as ``metrics.loss``."""
+    rows = [dict(_flat(round.model_dump(mode="json", exclude=_NOT_EXPORTED))) for round in rounds]
+    return _csv([name for name in Round.model_fields if name not in _NOT_EXPORTED | _NESTED], rows)
+
+
+def matrix_csv(matrix: Matrix) -> str:
+    """One row for each model and site."""
+    rows = [
+        {
+            "model": row.model,
+            "aliases": " ".join(row.aliases),
+            "trained_by": row.trained_by,
+            "site": site,
+            **dict(_flat(cell.model_dump())),
+        }
+        for row in matrix.rows
+        for site, cell in row.cells.items()
+    ]
+    return _csv(["model", "aliases", "trained_by", "site", "examples"], rows)
+
+
+def _flat(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.dumps(value) if isinstance(value, list | bool) else value
+
+
+def _csv(first_columns: list[str], rows: Sequence[Mapping[str, Any]]) -> str:
+    columns = first_columns + sorted({key for row in rows for key in row}.difference(first_columns))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def _as_text(cell: Any) -> Any:
+    """Keeps a spreadsheet from running a user's text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

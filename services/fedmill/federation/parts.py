@@ -1,0 +1,49 @@
+"""The numbered parts of an upload in progress. They are blobs and rows, so any coordinator can go on."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import delete, func, select
+
+from fedmill.storage.store import Blob, Store, Transaction
+from fedmill.storage.tables import Part, Run
+from fedmill_client.errors import Conflict, TooLarge
+
+INITIAL = "initial"
+"""The target of the parts of a run's first model. Those of an update have their task's id."""
+MAX_PARTS = 10_000
+
+
+def listed(tx: Transaction, run_id: int, target: str) -> Sequence[Part]:
+    query = select(Part).where(Part.run_id == run_id, Part.target == target)
+    return tx.scalars(query.order_by(Part.number)).all()
+
+
+def add(tx: Transaction, run: Run, target: str, number: int, blob: Blob, sha256: str, limit: int) -> Part:
+    """Stores a part, in place of any with its number. ``limit`` bounds the size of all parts together."""
+    others = (Part.run_id == run.id, Part.target == target, Part.number != number)
+    if (tx.scalar(select(func.sum(Part.size)).where(*others)) or 0) + blob.size > limit:
+        raise TooLarge(f"the parts add up to more than {limit} bytes, the limit for this upload")
+    if earlier := tx.get(Part, (run.id, target, number)):
+        tx.discard(earlier.blob)
+    part = Part(run_id=run.id, target=target, number=number, sha256=sha256, size=blob.size)
+    part.blob = tx.adopt(blob)
+    return tx.merge(part)
+
+
+def first(tx: Transaction, run_id: int, target: str, count: int) -> list[Blob]:
+    """Parts 1 to ``count``."""
+    have = {part.number: Blob(part.blob, part.size) for part in listed(tx, run_id, target)}
+    if missing := next((number for number in range(1, count + 1) if number not in have), None):
+        raise Conflict(f"part {missing} of {count} has not been uploaded")
+    return [have[number] for number in range(1, count + 1)]
+
+
+def joined(store: Store, blobs: Sequence[Blob]) -> Iterator[bytes]:
+    for blob in blobs:
+        yield from store.stream(blob.key, 0, blob.size)
+
+
+def drop(tx: Transaction, run_id: int, target: str) -> None:
+    tx.discard(
+        *tx.scalars(delete(Part).where(Part.run_id == run_id, Part.target == target).returning(Part.blob))
+    )

@@ -1,0 +1,138 @@
+"""What an operator does to a run."""
+
+import secrets
+import uuid
+from typing import Any
+
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
+
+from fedmill.federation import course, evaluations, events, inventory, parts, retention, rounds, topics
+from fedmill.federation.spec import Spec, parse_spec
+from fedmill.federation.states import COMMANDS, RunState
+from fedmill.federation.upload import Upload
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Job, Json, Model, Part, Run, Update, now
+from fedmill_client.errors import AlreadyExists, Conflict, Invalid, InvalidSpec
+
+
+def round_limit(spec: Spec) -> int:
+    """How many rounds the run will complete. Slow for a private run, so ask outside any transaction."""
+    limit = spec.affordable_rounds(spec.rounds)
+    if limit == 0:
+        raise InvalidSpec("privacy.max_epsilon: one round would pass it; raise it, or raise noise_multiplier")
+    return limit
+
+
+def create(tx: Transaction, spec: Spec, limit: int) -> Run:
+    run = Run(name=spec.name, state=RunState.CREATED)
+    _set_spec(
+        run, spec.model_copy(update={"seed": secrets.randbits(32)}) if spec.seed is None else spec, limit
+    )
+    tx.add(run)
+    try:
+        tx.flush()
+    except IntegrityError:
+        raise AlreadyExists(f"there is a run named {spec.name!r} already; choose another name") from None
+    events.record(tx, run, "run.created")
+    return run
+
+
+def changed_spec(run: Run, changes: dict[str, Any]) -> Spec:
+    """The run's spec with these keys replaced. A null restores a key's default."""
+    return parse_spec({key: value for key, value in (run.spec | changes).items() if value is not None})
+
+
+def change(tx: Transaction, run: Run, changes: dict[str, Any], limit: int | None) -> None:
+    """``limit`` is the new ``round_limit``, if ``rounds`` is among the changes."""
+    if run.ended_at:
+        raise Conflict(f"run {run.name!r} is {run.state}; start a new run from one of its models")
+    spec = changed_spec(run, changes)
+    begun = run.completed_rounds + len(rounds.live(tx, run))
+    if spec.rounds < begun:
+        raise Conflict(f"rounds: {begun} are completed or under way, so it cannot be {spec.rounds}")
+    _set_spec(run, spec, limit or run.round_limit)
+    events.record(tx, run, "run.changed", changes=changes)
+    course.advance(tx, run)
+
+
+def set_initial(tx: Transaction, run: Run, upload: Upload, origin: Json | None = None) -> tuple[Model, bool]:
+    """Gives the run its first model. Also says whether that is new: the same bytes may come twice."""
+    if existing := inventory.find(tx, run.id, inventory.INITIAL):
+        if existing.sha256 != upload.sha256:
+            raise AlreadyExists(
+                f"run {run.name!r} has a different initial model already; models never change"
+            )
+        tx.discard(upload.blob.key)
+        return existing, False
+    if run.ended_at:
+        raise Conflict(f"run {run.name!r} is {run.state}")
+    run.layout, run.revision = dict(upload.header.layout), uuid.uuid4().hex
+    model = Model(sha256=upload.sha256, size=upload.blob.size, blob=tx.adopt(upload.blob), origin=origin)
+    inventory.add_version(tx, run, model)
+    parts.drop(tx, run.id, parts.INITIAL)
+    events.record(tx, run, "model.added", model=model.name, sha256=model.sha256, origin=origin)
+    return model, True
+
+
+def command(tx: Transaction, run: Run, name: str) -> None:
+    """Starts, pauses, resumes or cancels the run. Saying it twice is the same as saying it once."""
+    sources, target = COMMANDS[name]
+    if run.state == target:
+        return
+    if run.state not in sources:
+        possible = [other for other, (states, _) in COMMANDS.items() if run.state in states]
+        remedy = f"; you can {' or '.join(possible)} it" if possible else ""
+        raise Conflict(f"cannot {name} run {run.name!r}: it is {run.state}{remedy}")
+    if target == RunState.PAUSED:
+        course.pause(tx, run)
+    elif target == RunState.CANCELLED:
+        course.end(tx, run, target)
+    else:
+        _set_running(tx, run)
+
+
+def rollback(tx: Transaction, run: Run, to: str) -> None:
+    """Makes an earlier version, with the state that it was stored with, the start of the next round."""
+    if run.state != RunState.PAUSED:
+        raise Conflict(f"run {run.name!r} is {run.state}; a rollback needs a paused run")
+    target = inventory.locate(tx, run, to)
+    if target.site is not None:
+        raise Invalid(f"to: {target.name} is one site's local model; name a version")
+    inventory.weights_key(target)
+    course.abandon_rounds(tx, run, f"the run was rolled back to {target.name}")
+    evaluations.stop_waiting(tx, run)
+    events.record(tx, run, "run.rolled_back", model=target.name, previous=run.latest)
+    inventory.move_latest(tx, run, target)
+    retention.tidy(tx, run)
+
+
+def remove(tx: Transaction, run: Run) -> None:
+    """Deletes the run with its models and records. Its events stay."""
+    if run.state in (RunState.RUNNING, RunState.PAUSED):
+        raise Conflict(f"run {run.name!r} is {run.state}; cancel it before you delete it")
+    for column in (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output):
+        tx.discard(*tx.scalars(select(column).where(column.class_.run_id == run.id)))
+    events.record(tx, run, "run.deleted")
+    tx.signal(topics.tasks_of(run.name))
+    tx.execute(delete(Run).where(Run.id == run.id))
+
+
+def _set_spec(run: Run, spec: Spec, limit: int) -> None:
+    run.spec, run.revision, run.round_limit = spec.model_dump(mode="json"), uuid.uuid4().hex, limit
+
+
+def _set_running(tx: Transaction, run: Run) -> None:
+    if run.latest is None:
+        raise Conflict(f"run {run.name!r} has no model yet; PUT /v1/runs/{run.name}/models/initial first")
+    if run.paused_at:
+        pause = now() - run.paused_at
+        for round in rounds.live(tx, run):
+            round.deadline_at = round.deadline_at and round.deadline_at + pause
+            round.grace_at = round.grace_at and round.grace_at + pause
+        run.finish_by = run.finish_by and run.finish_by + pause
+    events.record(tx, run, "run.resumed" if run.paused_at else "run.started")
+    run.state, run.reason, run.paused_at = RunState.RUNNING, None, None
+    run.started_at = run.started_at or now()
+    tx.signal(topics.tasks_of(run.name))
+    course.advance(tx, run)

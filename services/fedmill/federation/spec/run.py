@@ -1,0 +1,231 @@
+"""The keys that shape a run. Those that shape its numbers come from ``Method``."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+
+from fedmill.aggregation.method import Method
+from fedmill.federation.names import Name
+from fedmill.federation.spec.contract import Contract
+from fedmill.federation.spec.data import Data
+from fedmill.federation.spec.problems import explain
+from fedmill_client.errors import FedmillError, InvalidSpec
+from fedmill_client.wire import forms, values
+
+YEAR = 365 * 24 * 3600
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+def _typed_values(config: dict[str, Any]) -> dict[str, Any]:
+    try:
+        values.check(config, "config")
+    except FedmillError as error:
+        raise ValueError(error.detail) from None
+    if forms.form(config) != "dict":
+        raise ValueError("must map names to values")
+    return config
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Positive = Annotated[int, Field(ge=1, le=1_000_000_000), BeforeValidator(_not_boolean)]
+Natural = Annotated[int, Field(ge=0, le=2**53), BeforeValidator(_not_boolean)]
+Seconds = Annotated[float, Field(gt=0, le=YEAR, allow_inf_nan=False), BeforeValidator(_not_boolean)]
+Grace = Annotated[float, Field(ge=0, le=YEAR, allow_inf_nan=False), BeforeValidator(_not_boolean)]
+Config = Annotated[dict[str, Any], AfterValidator(_typed_values)]
+AnyCase = BeforeValidator(_lower)
+STRICT = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Evaluate(BaseModel):
+    """Has the sites that ask for evaluate tasks score models on their own data."""
+
+    model_config = STRICT
+
+    every: Positive = 1
+    """Score the model of every N-th completed round. The last model is always scored."""
+    cross_site: bool = False
+    """End with every site scoring `best`, `latest` and the local models that sites agreed to share."""
+    deadline: Seconds = 3600
+    """Seconds that the run waits for reports after its last round."""
+
+
+class Best(BaseModel):
+    """Picks the model that the alias `best` names."""
+
+    model_config = STRICT
+
+    metric: Annotated[str, Field(min_length=1, max_length=128)]
+    """A metric of the sites' reports."""
+    mode: Annotated[Literal["max", "min"], AnyCase] = "max"
+    """Whether the highest or the lowest value wins."""
+
+
+class Spec(Method):
+    """One training job. Only `name`, `rounds` and `sites` are required."""
+
+    model_config = STRICT
+
+    name: Name
+    """The run's name, as in its URLs."""
+    rounds: Positive
+    """How many rounds to complete."""
+    sites: Annotated[list[Name], Field(min_length=1)] | Literal["*"]
+    """Who may take part. "*" is every site, present and future."""
+    mode: Annotated[Literal["sync", "async"], AnyCase] = "sync"
+    """With `async`, tasks outlive rounds and stale updates count for less (FedBuff)."""
+    updates_per_round: Positive | None = None
+    """A round closes when it holds this many updates. Default: `sample`, else the number of sites."""
+    min_updates: Positive | None = None
+    """Enough to close a round once its deadline or grace has passed. Default: `updates_per_round`."""
+    deadline: Seconds | None = None
+    """Seconds from a round's first request for a task."""
+    grace: Grace | None = None
+    """Seconds from a round's reaching `min_updates`."""
+    sample: Positive | None = None
+    """Invite this many sites to each round, drawn from the seed and the round's number. Default: all."""
+    seed: Natural | None = None
+    """Seeds the sampling. Default: drawn when the run is created."""
+    max_staleness: Natural | None = None
+    """Under `async`, refuse an update that started more than this many versions ago. Default: no limit."""
+    config: Config = Field(default={})
+    """Handed to the sites as `task.config`."""
+    local: list[str] = Field(default=[])
+    """Patterns of tensors that never leave a site. They are in no model and no upload."""
+    compression: Annotated[Literal["bf16", "int8"] | None, AnyCase] = None
+    """Has the SDK upload its deltas in this form."""
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
+    """Where rounds are aggregated. With `cuda`, only workers that have a GPU serve the run."""
+    evaluate: Evaluate | None = None
+    best: Best | None = None
+    keep_updates: Natural = 0
+    """Keep the updates of the last N rounds, so that those rounds can be verified."""
+    keep_models: Positive | None = None
+    """Keep the weights of the newest N versions, and of older ones only while needed. Default: all."""
+    data: Data | None = None
+    contract: Contract | None = None
+
+    @field_validator("sites", mode="wrap")
+    @classmethod
+    def _sites(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        if value in ("*", ["*"]):
+            return "*"
+        if not isinstance(value, list) or not value:
+            raise ValueError('must be a list of site names, such as [oslo, bergen], or "*" for every site')
+        try:
+            sites = handler([str(site) if type(site) is int else site for site in value])
+        except ValidationError as error:
+            raise ValueError(explain([{**error.errors()[0], "loc": ()}])) from None
+        if repeated := [site for site, count in Counter(sites).items() if count > 1]:
+            raise ValueError(f"{repeated[0]!r} is listed twice")
+        return sites
+
+    @cached_property
+    def members(self) -> frozenset[str] | None:
+        """The sites that take part, or None if any may."""
+        if self.data and self.data.sites is not None:
+            return self.data.sites
+        return None if self.sites == "*" else frozenset(self.sites)
+
+    def admits(self, site: str) -> bool:
+        return self.members is None or site in self.members
+
+    @property
+    def wanted(self) -> int:
+        """``updates_per_round`` with its default."""
+        return self.updates_per_round or self.sample or len(self.members or ())
+
+    @property
+    def needed(self) -> int:
+        """``min_updates`` with its default."""
+        return self.min_updates or self.wanted
+
+    def terms(self, answer: str) -> dict[str, Any] | None:
+        """The contract's terms for an ``update`` or a ``report``."""
+        return self.contract.model_dump(mode="json")[answer] if self.contract else None
+
+    @property
+    def is_async(self) -> bool:
+        return self.mode == "async"
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if problem := self._quorum_problem() or self._combination_problem():
+            raise ValueError(problem)
+        try:
+            self.check(min_updates=self.needed, updates_per_round=self.wanted, asynchronous=self.is_async)
+        except InvalidSpec as error:
+            raise ValueError(error.detail) from None
+        return self
+
+    def _quorum_problem(self) -> str | None:
+        if self.members and self.sites != "*" and (strangers := self.members.difference(self.sites)):
+            return f"data: {min(strangers)!r} has a URI but is not in sites; add it there or remove its URI"
+        if not self.wanted:
+            return 'updates_per_round: sites is "*", so say how many updates close a round, or set sample'
+        pool = "have a URI in data" if self.data and self.data.sites is not None else "are listed"
+        for key, value in (("sample", self.sample), ("updates_per_round", self.wanted)):
+            if value and self.members is not None and value > len(self.members):
+                return f"{key}: is {value}, but only {len(self.members)} sites {pool}; lower it or add sites"
+        if self.sample and self.wanted > self.sample:
+            return f"updates_per_round: is {self.wanted}, but sample invites only {self.sample}; lower it"
+        if self.needed > self.wanted:
+            return f"min_updates: is {self.needed}, above updates_per_round ({self.wanted}); lower it"
+        if self.needed < self.wanted and self.deadline is None and self.grace is None:
+            return (
+                f"min_updates: {self.needed} is below updates_per_round ({self.wanted}), so set deadline or "
+                "grace to say when a round may close with fewer"
+            )
+        return None
+
+    def _combination_problem(self) -> str | None:
+        if self.best and not self.evaluate:
+            return "best: needs the sites' reports; add evaluate: {every: 1}"
+        if self.is_async and self.sample:
+            return "sample: under mode async any site may ask for a task at any time; remove one of the two"
+        if self.max_staleness is not None and not self.is_async:
+            return "max_staleness: applies only under mode async; set that or remove this"
+        return None
+
+
+class SpecChanges(BaseModel):
+    """The keys that can change while a run lasts. They hold from the next round on; null restores a default."""
+
+    model_config = STRICT
+
+    rounds: Positive | None = None
+    config: Config | None = None
+    """Replaces the whole of `config`."""
+    updates_per_round: Positive | None = None
+    min_updates: Positive | None = None
+    deadline: Seconds | None = None
+    grace: Grace | None = None
+
+
+def parse_spec(document: Any) -> Spec:
+    """The spec, or an ``InvalidSpec`` that names the key and the remedy."""
+    if not isinstance(document, dict):
+        raise InvalidSpec("a spec is an object with at least the keys name, rounds and sites")
+    try:
+        return Spec.model_validate(document)
+    except ValidationError as error:
+        raise InvalidSpec(explain(error.errors(), Spec)) from None

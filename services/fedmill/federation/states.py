@@ -1,0 +1,38 @@
+"""The states of runs and rounds, and which may follow which."""
+
+from enum import StrEnum
+
+
+class RunState(StrEnum):
+    CREATED = "created"
+    RUNNING = "running"
+    PAUSED = "paused"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+
+
+class RoundState(StrEnum):
+    OPEN = "open"
+    AGGREGATING = "aggregating"
+    COMPLETED = "completed"
+    FAILED = "failed"
+
+
+class TaskState(StrEnum):
+    OPEN = "open"
+    ANSWERED = "answered"
+    CLOSED = "closed"
+
+
+class TaskKind(StrEnum):
+    TRAIN = "train"
+    EVALUATE = "evaluate"
+
+
+COMMANDS: dict[str, tuple[set[RunState], RunState]] = {
+    "start": ({RunState.CREATED}, RunState.RUNNING),
+    "pause": ({RunState.RUNNING}, RunState.PAUSED),
+    "resume": ({RunState.PAUSED}, RunState.RUNNING),
+    "cancel": ({RunState.CREATED, RunState.RUNNING, RunState.PAUSED}, RunState.CANCELLED),
+}
+"""Each command's starting states and its result. In that result already, the command does nothing."""

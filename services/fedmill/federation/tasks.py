@@ -1,0 +1,155 @@
+"""Handing tasks to sites."""
+
+import uuid
+from collections.abc import Collection
+from datetime import timedelta
+
+from sqlalchemy import bindparam, select
+
+from fedmill.federation import evaluations, inventory, lookup, rounds, sampling
+from fedmill.federation.lookup import spec_of
+from fedmill.federation.names import is_storable
+from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Model, Round, Run, Task, Update, now
+from fedmill_client.errors import NotFound, RunOver
+
+AFTER_FAILURE = timedelta(seconds=30)
+"""How long a site that could not do its train task waits before it is offered the task again."""
+
+_OF_SITE = (Task.run_id == bindparam("run_id"), Task.site == bindparam("site"))
+_LAST = select(Task).where(*_OF_SITE, Task.kind == bindparam("kind")).order_by(Task.id.desc()).limit(1)
+_OWN = (Task.uid == bindparam("uid"), Task.site == bindparam("site"))
+_OWN_TASK = select(Task).where(*_OWN)
+_RUN_OF_TASK = select(Run).where(Run.id == select(Task.run_id).where(*_OWN).scalar_subquery())
+_LOCKED_RUN_OF_TASK = _RUN_OF_TASK.with_for_update(key_share=True)
+_LAST_UPDATE = (
+    select(Task.uid, Update.round)
+    .join(Task, Task.id == Update.task_id)
+    .where(Update.run_id == bindparam("run_id"), Update.site == bindparam("site"))
+    .order_by(Update.round.desc())
+    .limit(1)
+)
+_LAST_COUNTED = _LAST_UPDATE.join(
+    Model, (Model.run_id == Update.run_id) & (Model.round == Update.round)
+).where(Model.in_lineage, Update.round <= bindparam("round"))
+
+
+def get(tx: Transaction, uid: str, site: str, *, lock: bool = False) -> tuple[Run, Task]:
+    """A site's own task, with its run. Another site's task is as unknown as one that does not exist."""
+    key = {"uid": uid, "site": site}
+    run = tx.scalar(_LOCKED_RUN_OF_TASK if lock else _RUN_OF_TASK, key) if is_storable(uid) else None
+    task = tx.scalar(_OWN_TASK, key) if run else None
+    if run is None or task is None:
+        raise NotFound(f"site {site!r} has no task {uid[:80]!r}")
+    return run, task
+
+
+def take(tx: Transaction, run: Run, site: str, kinds: Collection[TaskKind], follow: bool) -> Task | None:
+    """The task that the site holds, else a new one, else None for now.
+
+    With ``follow``, a finished run is not over: an admin may yet ask for an evaluation.
+    """
+    lookup.require_member(run, site)
+    evaluates = TaskKind.EVALUATE in kinds
+    if evaluates:
+        evaluations.register(tx, run, site)
+    last = {kind: tx.scalar(_LAST, {"run_id": run.id, "site": site, "kind": kind}) for kind in sorted(kinds)}
+    for task in last.values():
+        if task and task.state == TaskState.OPEN and not _is_resting(task):
+            if not is_hopeless(run, task):
+                return task
+            close(task)
+
+    gives_evaluations = evaluates and run.state in (RunState.RUNNING, RunState.FINISHED)
+    if gives_evaluations and (evaluation := evaluations.due(tx, run, site)):
+        task = Task(kind=TaskKind.EVALUATE, model=evaluation.model, evaluation_id=evaluation.id)
+        return _issue(tx, run, site, task, counted=True)
+    if TaskKind.TRAIN in kinds and run.state == RunState.RUNNING:
+        return _train_task(tx, run, site, last[TaskKind.TRAIN])
+    if run.ended_at and not (follow and run.state == RunState.FINISHED):
+        raise RunOver(f"run {run.name!r} is {run.state}")
+    return None
+
+
+def close(task: Task, state: TaskState = TaskState.CLOSED) -> None:
+    task.state, task.ended_at = state, now()
+
+
+def is_hopeless(run: Run, task: Task) -> bool:
+    """Whether an update for this open task would be refused as too stale, however soon it came."""
+    limit = spec_of(run).max_staleness
+    return (
+        task.kind == TaskKind.TRAIN
+        and limit is not None
+        and (run.completed_rounds - task.completed_rounds > limit)
+    )
+
+
+def place_in_line(tx: Transaction, run: Run, site: str, live: list[Round]) -> int:
+    """Under ``async``, the index among the live rounds of the one that the site's next update would join.
+
+    A site gives one update a round at most. The index is one past the end if a new round is needed.
+    """
+    last = tx.execute(_LAST_UPDATE, {"run_id": run.id, "site": site}).first()
+    after = last.round if last else 0
+    fits = (index for index, one in enumerate(live) if one.state == RoundState.OPEN and one.number > after)
+    return next(fits, len(live))
+
+
+def _is_resting(task: Task) -> bool:
+    return task.failed_at is not None and now() < task.failed_at + AFTER_FAILURE
+
+
+def _train_task(tx: Transaction, run: Run, site: str, last: Task | None) -> Task | None:
+    live = rounds.live(tx, run)
+    round = next((one for one in live if one.state == RoundState.OPEN), None)
+    if round is None or (last and last.state == TaskState.OPEN):
+        return None
+    rounds.start_deadline(run, round)
+    has_joined = last is not None and last.round == round.number
+    if spec_of(run).is_async:
+        if not _is_worth_training(tx, run, site, live, round):
+            return None
+    elif has_joined or not sampling.admits(tx, run, round, site):
+        return None
+    round.joined += not has_joined
+    task = Task(kind=TaskKind.TRAIN, model=run.latest, round=round.number)
+    return _issue(tx, run, site, task, counted=last is not None)
+
+
+def _is_worth_training(tx: Transaction, run: Run, site: str, live: list[Round], first_open: Round) -> bool:
+    """A fast site may run one round ahead, but is not set to work on an update that would be refused."""
+    place = place_in_line(tx, run, site, live)
+    limit = spec_of(run).max_staleness
+    return (
+        place <= live.index(first_open) + 1
+        and run.completed_rounds + place < run.round_limit
+        and (limit is None or place <= limit)
+    )
+
+
+def _issue(tx: Transaction, run: Run, site: str, task: Task, *, counted: bool) -> Task:
+    """``counted`` is false where the site cannot have given an update yet."""
+    task.uid, task.run_id, task.site = uuid.uuid4().hex, run.id, site
+    task.state, task.completed_rounds = TaskState.OPEN, run.completed_rounds
+    if counted:
+        task.last_counted = _last_counted(tx, run, site, task.model)
+        if spec_of(run).is_async:
+            task.last_accepted = tx.scalar(_LAST_UPDATE, {"run_id": run.id, "site": site})
+    tx.add(task)
+    tx.flush()
+    return task
+
+
+def _last_counted(tx: Transaction, run: Run, site: str, name: str) -> str | None:
+    """The site's latest task that went into this model or one of its ancestors."""
+    key = {"run_id": run.id, "site": site}
+    if name == run.latest:
+        return tx.scalars(_LAST_COUNTED, {**key, "round": run.ended_rounds}).first()
+    model = inventory.get(tx, run.id, name)
+    while not model.in_lineage:
+        if uid := tx.scalar(_LAST_UPDATE.where(Update.round == model.round), key):
+            return str(uid)
+        model = inventory.get(tx, run.id, model.parent)
+    return tx.scalars(_LAST_COUNTED, {**key, "round": model.round or 0}).first()

@@ -1,0 +1,129 @@
+"""Named tokens. Only their SHA-256 is stored: they are random, so a slow hash would add nothing."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, bindparam, or_, select
+from sqlalchemy.exc import IntegrityError
+
+from fedmill.federation import events, topics
+from fedmill.federation.names import is_storable
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Site, Token, now
+from fedmill_client.errors import AlreadyExists, Invalid, NotFound, Unauthenticated
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    VIEWER = "viewer"
+    SITE = "site"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Whoever holds a good token. ``name`` is the token's."""
+
+    name: str
+    role: Role
+    site: str | None = None
+    expires_at: datetime | None = None
+
+
+ROOT = Caller("admin", Role.ADMIN)
+"""The holder of ``FEDMILL_ADMIN_TOKEN``, which is in no table."""
+
+_BY_DIGEST = select(Token.name, Token.role, Token.site, Token.expires_at, Token.revoked_at).where(
+    Token.digest == bindparam("digest")
+)
+
+
+def prefix(role: str) -> str:
+    """What a role's tokens begin with, for people and secret scanners. It grants nothing."""
+    return f"fm_{role}_"
+
+
+def new_secret(role: str) -> str:
+    return prefix(role) + secrets.token_urlsafe(32)
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def authenticate(tx: Transaction, secret: str) -> Caller:
+    token = tx.connection().execute(_BY_DIGEST, {"digest": digest(secret)}).first()
+    if token is None:
+        raise Unauthenticated("this coordinator does not know the token; it may have been rotated")
+    if token.revoked_at:
+        raise Unauthenticated(f"token {token.name!r} has been revoked")
+    if token.expires_at and token.expires_at <= now():
+        raise Unauthenticated(f"token {token.name!r} expired at {token.expires_at:%Y-%m-%dT%H:%M:%SZ}")
+    return Caller(token.name, Role(token.role), token.site, token.expires_at)
+
+
+def is_usable() -> ColumnElement[bool]:
+    return Token.revoked_at.is_(None) & or_(Token.expires_at.is_(None), Token.expires_at > now())
+
+
+def mint(name: str, role: Role, site: str | None, expires_in: float | None) -> tuple[Token, str]:
+    """A row that is yet to be added, and its secret."""
+    secret = new_secret(role)
+    return Token(name=name, role=role, site=site, digest=digest(secret), expires_at=_in(expires_in)), secret
+
+
+def create(
+    tx: Transaction, name: str, role: Role, site: str | None, expires_in: float | None
+) -> tuple[Token, str]:
+    if (role is Role.SITE) != (site is not None):
+        raise Invalid("site: is required for the role site, and for no other role")
+    if site is not None and not tx.scalar(select(Site.id).where(Site.name == site)):
+        raise NotFound(f"there is no site named {site!r}")
+    if name in (ROOT.name, "fedmill"):
+        raise AlreadyExists(f"the name {name!r} is reserved")
+    token, secret = mint(name, role, site, expires_in)
+    tx.add(token)
+    try:
+        tx.flush()
+    except IntegrityError:
+        raise AlreadyExists(f"there is a token named {name!r} already; rotate it instead") from None
+    events.record(tx, None, "token.created", name=name, role=role, site=site)
+    return token, secret
+
+
+def rotate(tx: Transaction, name: str, expires_in: float | None) -> tuple[Token, str]:
+    """Gives the token a new secret, and revives it if it was revoked. The old secret stops at once."""
+    token = _lock(tx, name)
+    if expires_in is None and token.expires_at:
+        expires_in = round((token.expires_at - token.created_at).total_seconds(), 1)
+    secret = new_secret(token.role)
+    token.digest, token.revoked_at = digest(secret), None
+    token.created_at, token.expires_at = now(), _in(expires_in)
+    tx.signal(topics.token(name))
+    events.record(tx, None, "token.rotated", name=name)
+    return token, secret
+
+
+def revoke(tx: Transaction, name: str) -> Token:
+    token = _lock(tx, name)
+    if token.revoked_at is None:
+        token.revoked_at = now()
+        tx.signal(topics.token(name))
+        events.record(tx, None, "token.revoked", name=name)
+    return token
+
+
+def _lock(tx: Transaction, name: str) -> Token:
+    if name == ROOT.name:
+        raise NotFound("the first admin token is a setting: change FEDMILL_ADMIN_TOKEN and restart")
+    query = select(Token).where(Token.name == name).with_for_update()
+    token = tx.scalar(query) if is_storable(name) else None
+    if token is None:
+        raise NotFound(f"there is no token named {name[:80]!r}; a site's own is named 'site:NAME'")
+    return token
+
+
+def _in(seconds: float | None) -> datetime | None:
+    return None if seconds is None else now() + timedelta(seconds=seconds)

@@ -1,0 +1,14 @@
+"""The topics of the signals that transactions send."""
+
+JOBS = "jobs"
+"""A job can be claimed."""
+
+
+def tasks_of(run: str) -> str:
+    """A site that waits on this run may now get a task, or be told that the run is over."""
+    return f"run:{run}"
+
+
+def token(name: str) -> str:
+    """This token has stopped working."""
+    return f"token:{name}"

@@ -1,0 +1,1 @@
+"""Rows as the API shows them. These fields are the public contract."""

@@ -1,0 +1,60 @@
+"""The matrix of models × sites."""
+
+from sqlalchemy import select
+
+from fedmill.federation import evaluations, inventory, tally
+from fedmill.federation.views.base import Metrics, ModelName, SiteName, View
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Evaluation, Model, Report, Run
+
+
+class Cell(View):
+    examples: int
+    metrics: Metrics
+
+
+class MatrixRow(View):
+    model: ModelName
+    aliases: list[str]
+    trained_by: SiteName | None
+    """The site whose local model this is."""
+    open: bool
+    """Whether sites are still being asked to score it."""
+    metrics: Metrics
+    """Averaged by examples."""
+    cells: dict[str, Cell]
+    """Each site's report, by its name."""
+
+
+class Matrix(View):
+    """`best`, `latest`, the shared local models, and whichever models an admin asked to have scored."""
+
+    sites: list[SiteName]
+    rows: list[MatrixRow]
+
+
+def show(tx: Transaction, run: Run) -> Matrix:
+    chosen = select(Evaluation.model).where(
+        Evaluation.run_id == run.id, Evaluation.final | Evaluation.requested
+    )
+    names = {run.best, run.latest, *tx.scalars(chosen)}
+    models = tx.scalars(select(Model).where(Model.run_id == run.id, Model.name.in_(names))).all()
+    cells: dict[str, dict[str, Cell]] = {model.name: {} for model in models}
+    for report in tx.scalars(
+        select(Report).where(Report.run_id == run.id, Report.model.in_(cells), ~Report.replaced)
+    ):
+        cells[report.model][report.site] = Cell.of(report)
+    aliases = inventory.aliases(tx, run)
+    still_open = {evaluation.model for evaluation in evaluations.open_ones(tx, run)}
+    rows = [
+        MatrixRow(
+            model=model.name,
+            aliases=[alias for alias, name in aliases.items() if name == model.name],
+            trained_by=model.site,
+            open=model.name in still_open,
+            metrics=tally.means(model.tally),
+            cells=dict(sorted(cells[model.name].items())),
+        )
+        for model in sorted(models, key=lambda model: (model.site or "", model.id))
+    ]
+    return Matrix(sites=sorted({site for row in rows for site in row.cells}), rows=rows)

@@ -1,0 +1,73 @@
+"""Runs."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import Field
+from sqlalchemy import select
+
+from fedmill.federation import waiting
+from fedmill.federation.lookup import spec_of
+from fedmill.federation.states import RunState
+from fedmill.federation.views.base import ModelName, Page, RunName, View, Window, page
+from fedmill.storage import tables
+from fedmill.storage.store import Transaction
+
+_COUNTED = ("calls", "missing", "null", "wrong_type", "blocked")
+
+
+class RunOutline(View):
+    """What a site sees of a run that it takes part in."""
+
+    name: RunName
+    state: RunState
+
+
+class Run(RunOutline):
+    reason: Annotated[str | None, Field(examples=[None])]
+    """Why it paused or finished, if that was not as planned."""
+    waiting_for: Annotated[str | None, Field(examples=["Round 4 has 6 of 8 updates; …"])]
+    """One sentence on what must happen next. Null once the run has ended."""
+    spec: Annotated[dict[str, Any], Field(examples=[{"name": "sepsis", "rounds": 20, "sites": ["oslo"]}])]
+    """With every default filled in."""
+    total_rounds: int
+    """How many rounds it will complete: the spec's, or fewer if the privacy budget ends first."""
+    completed_rounds: int
+    current_round: int | None
+    """The number of the oldest round that has not ended, else that of the last."""
+    latest: ModelName | None
+    best: ModelName | None
+    epsilon: float | None
+    """The privacy spent so far."""
+    contract_counts: dict[str, dict[str, int]] | None
+    """For `update` and `report`: the calls, and how many were `missing`, `null`, `wrong_type` or `blocked`."""
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+def show(tx: Transaction, run: tables.Run) -> Run:
+    spec = spec_of(run)
+    counts = {
+        kind: {key: run.contract_counts.get(kind, {}).get(key, 0) for key in _COUNTED}
+        for kind in ("update", "report")
+    }
+    return Run.of(
+        run,
+        waiting_for=waiting.sentence(tx, run),
+        spec=spec.model_dump(mode="json") | {"updates_per_round": spec.wanted, "min_updates": spec.needed},
+        total_rounds=run.round_limit,
+        current_round=min(run.ended_rounds + 1, run.opened_rounds) or None,
+        contract_counts=counts if spec.contract else None,
+    )
+
+
+def list_runs(tx: Transaction, site: str | None, window: Window) -> Page[Run | RunOutline]:
+    """Every run, or the outlines of those that a site takes part in."""
+    if site is None:
+        return page(
+            tx, select(tables.Run), tables.Run.id, window, lambda rows: [show(tx, row) for row in rows]
+        )
+    own = [run.id for run in tx.scalars(select(tables.Run)).all() if spec_of(run).admits(site)]
+    query = select(tables.Run).where(tables.Run.id.in_(own))
+    return page(tx, query, tables.Run.id, window, lambda rows: [RunOutline.of(row) for row in rows])

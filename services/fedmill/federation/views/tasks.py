@@ -1,0 +1,179 @@
+"""A task as its site gets it, and as an operator sees it afterwards."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, bindparam, select
+
+from fedmill.federation.lookup import spec_of
+from fedmill.federation.states import TaskKind, TaskState
+from fedmill.federation.views.base import (
+    Digest,
+    Metrics,
+    ModelName,
+    Page,
+    RunName,
+    SiteName,
+    TaskId,
+    Values,
+    View,
+    Window,
+    page,
+)
+from fedmill.storage import tables
+from fedmill.storage.store import Transaction
+
+_SETTING = (
+    select(
+        tables.Model.sha256,
+        tables.Model.size,
+        tables.Round.rounds,
+        tables.Round.config,
+        tables.Round.deadline_at,
+    )
+    .outerjoin(
+        tables.Round,
+        (tables.Round.run_id == tables.Model.run_id) & (tables.Round.number == bindparam("round")),
+    )
+    .where(tables.Model.run_id == bindparam("run_id"), tables.Model.name == bindparam("model"))
+)
+
+
+class Task(View):
+    id: TaskId
+    kind: TaskKind
+    state: TaskState
+    run: RunName
+    site: SiteName
+    round: int | None
+    """Null for an evaluate task."""
+    completed_rounds: int
+    rounds: int
+    model: ModelName
+    """The model to start from, at `/v1/runs/{run}/models/{model}/weights`."""
+    sha256: Digest
+    size: int
+    config: Values
+    deadline: datetime | None
+    last_counted: TaskId | None
+    """This site's latest task that went into the model's lineage."""
+    last_accepted: TaskId | None
+    """This site's latest task whose update counts: `last_counted`, or under `async` perhaps a later one."""
+    frozen: list[str]
+    local: list[str]
+    buffers: list[str]
+    compression: Literal["bf16", "int8"] | None
+    data: dict[str, Any] | None
+    """This site's own data descriptor."""
+    contract: dict[str, Any] | None
+    """The terms for this kind of task's answer."""
+
+
+class Failure(View):
+    reason: Annotated[str, Field(examples=["the file has no column 'age'"])]
+    field: Annotated[str | None, Field(examples=["age"])]
+
+
+class Rejection(View):
+    code: Annotated[str, Field(examples=["not_finite"])]
+    detail: Annotated[str, Field(examples=["tensor 'fc.weight' holds NaN"])]
+
+
+class Progress(View):
+    fraction: float | None
+    message: str | None
+    at: datetime
+
+
+class TaskRecord(View):
+    id: TaskId
+    kind: TaskKind
+    site: SiteName
+    state: Literal["open", "answered", "failed", "closed"]
+    """`failed`: the site said that it cannot do it. `closed`: the run went on without an answer."""
+    round: int | None
+    model: ModelName
+    progress: Progress | None
+    failure: Failure | None
+    rejection: Rejection | None
+    """Why its latest refused answer was refused."""
+    examples: int | None
+    metrics: Metrics | None
+    extras: Values | None
+    counted_in: int | None
+    """The round that holds its update. Under `async` it may be later than `round`."""
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class Receipt(View):
+    """The answer is accepted and durable."""
+
+    task: TaskId
+    round: int | None = None
+    """The round that counts the update."""
+    sha256: Digest | None = None
+    """Of the update as it arrived."""
+
+
+class Part(View):
+    number: int
+    size: int
+    sha256: Digest
+
+
+def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
+    spec = spec_of(run)
+    setting = tx.execute(_SETTING, {"run_id": run.id, "model": task.model, "round": task.round}).one()
+    trains = task.kind == TaskKind.TRAIN
+    return Task.of(
+        task,
+        id=task.uid,
+        run=run.name,
+        rounds=min(setting.rounds or spec.rounds, run.round_limit),
+        sha256=setting.sha256,
+        size=setting.size,
+        config=setting.config if trains else spec.config,
+        deadline=(None if spec.is_async else setting.deadline_at) if trains else run.finish_by,
+        last_accepted=task.last_accepted or task.last_counted,
+        frozen=spec.frozen,
+        local=spec.local,
+        buffers=spec.buffers,
+        compression=spec.compression,
+        data=spec.data and spec.data.descriptor(task.site),
+        contract=spec.terms("update" if trains else "report"),
+    )
+
+
+def list_records(
+    tx: Transaction, run: tables.Run, which: ColumnElement[bool], window: Window
+) -> Page[TaskRecord]:
+    query = select(tables.Task).where(tables.Task.run_id == run.id, which)
+    return page(tx, query, tables.Task.id, window, lambda rows: _records(tx, rows))
+
+
+def _records(tx: Transaction, tasks: Sequence[tables.Task]) -> list[TaskRecord]:
+    ids = [task.id for task in tasks]
+    updates = {
+        row.task_id: row for row in tx.scalars(select(tables.Update).where(tables.Update.task_id.in_(ids)))
+    }
+    reports = {
+        row.task_id: row for row in tx.scalars(select(tables.Report).where(tables.Report.task_id.in_(ids)))
+    }
+    records = []
+    for task in tasks:
+        answer = updates.get(task.id) or reports.get(task.id)
+        records.append(
+            TaskRecord.of(
+                task,
+                id=task.uid,
+                state="failed" if task.failure and not answer else task.state,
+                examples=answer and answer.examples,
+                metrics=answer and answer.metrics,
+                extras=answer and answer.extras,
+                counted_in=updates[task.id].round if task.id in updates else None,
+            )
+        )
+    return records

@@ -1,0 +1,105 @@
+"""One plain sentence on what a run is waiting for."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from sqlalchemy import select
+
+from fedmill.federation import evaluations, jobs, rounds, sampling, workers
+from fedmill.federation.lookup import spec_of
+from fedmill.federation.names import listing
+from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Evaluator, Job, Round, Run, Site, Task, Update, now
+
+MOST_NAMED = 100
+"""Beyond this many sites, the sentence gives counts and reads no names."""
+
+
+def sentence(tx: Transaction, run: Run) -> str | None:
+    if run.ended_at:
+        return None
+    if run.state == RunState.CREATED:
+        return "Waiting to be started." if run.latest else "Waiting for its initial model."
+    if run.state == RunState.PAUSED:
+        return f"Paused until it is resumed{f', because {run.reason}' if run.reason else ''}."
+    live = rounds.live(tx, run)
+    if not live:
+        return f"Training is over; {_for_reports(tx, run)}."
+    round = live[0]
+    if round.state == RoundState.AGGREGATING:
+        return f"Round {round.number} has its {round.accepted:,} updates and {_for_worker(tx, run)}."
+    parts = [
+        f"Round {round.number} {'is overdue with' if round.overdue else 'has'} "
+        f"{round.accepted:,} of {round.updates_per_round:,} updates",
+        *_for_sites(tx, run, round),
+        *_for_clock(round),
+    ]
+    return "; ".join(parts) + "."
+
+
+def _for_worker(tx: Transaction, run: Run) -> str:
+    of_run = select(Job).where(Job.run_id == run.id, ~Job.done, Job.stage != jobs.VERIFY)
+    pending = tx.scalars(of_run.order_by(Job.id)).all()
+    error = next((f" (the last try failed: {job.error})" for job in pending if job.error), "")
+    if holders := {job.worker for job in pending if job.worker and job.fence and job.available_at > now()}:
+        return f"is being aggregated by {listing(sorted(holders))}{error}"
+    device = spec_of(run).device
+    if workers.alive(tx, device):
+        return f"waits for a free worker{error}"
+    return f"waits for a worker{' with a CUDA device' if device == 'cuda' else ''}, and none is running"
+
+
+def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:
+    spec = spec_of(run)
+    expected = round.invited if round.draws else len(spec.members or ())
+    if not 0 < expected <= MOST_NAMED:
+        return [f"{round.joined:,} sites have taken a task"]
+    names = set(sampling.invited(tx, round) if round.draws else spec.members or ())
+    names -= set(tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number)))
+    enrolled = set(tx.scalars(select(Site.name).where(Site.name.in_(names))))
+    held = select(Task).where(Task.run_id == run.id, Task.ended_at.is_(None), Task.kind == TaskKind.TRAIN)
+    tasks = {task.site: task for task in tx.scalars(held)}
+    groups = defaultdict(list)
+    for name in sorted(names):
+        task = tasks.get(name)
+        if task is None:
+            status = ("has", "have", "not asked for a task" if name in enrolled else "not been enrolled")
+        elif task.failure:
+            status = ("has", "have", "failed")
+        elif task.rejection:
+            status = ("was", "were", f"refused ({task.rejection['code']})")
+        else:
+            status = ("is", "are", "training")
+        groups[status].append(name)
+    return [
+        f"{listing(sites)} {one if len(sites) == 1 else many} {what}"
+        for (one, many, what), sites in groups.items()
+    ]
+
+
+def _for_clock(round: Round) -> list[str]:
+    if round.accepted >= round.min_updates:
+        ends = [instant for instant in (round.deadline_at, round.grace_at) if instant]
+        return [f"it closes within {_span(min(ends))}"] if ends else []
+    if round.min_updates < round.updates_per_round:
+        return [f"it needs at least {round.min_updates:,}"]
+    return []
+
+
+def _for_reports(tx: Transaction, run: Run) -> str:
+    awaited = evaluations.awaited(tx, run)
+    if not awaited or run.finish_by is None:
+        return f"a site's local model {_for_worker(tx, run)}"
+    answered = select(Task.id).where(
+        Task.evaluation_id == awaited[0].id, Task.site == Evaluator.site, Task.state != TaskState.OPEN
+    )
+    late = (
+        select(Evaluator.site).where(Evaluator.run_id == run.id, ~answered.exists()).order_by(Evaluator.site)
+    )
+    return f"waiting up to {_span(run.finish_by)} for {listing(tx.scalars(late))} to report on {awaited[0].model}"
+
+
+def _span(until: datetime) -> str:
+    seconds = max(round((until - now()).total_seconds()), 1)
+    return f"{seconds} s" if seconds < 120 else f"{round(seconds / 60)} min"
