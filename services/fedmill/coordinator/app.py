@@ -1,0 +1,60 @@
+"""The FastAPI application."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+
+from fedmill.coordinator import problems
+from fedmill.coordinator.hub import Hub
+from fedmill.coordinator.routes import access, answers, events, initial, models, public, rounds, runs, tasks
+
+DESCRIPTION = """
+Trains one model across sites that cannot share their data.
+
+Press **Authorize** and paste the admin token. Then enrol your sites (`POST /v1/sites`), create a run
+(`POST /v1/runs`), give it a safetensors file (`PUT /v1/runs/{run}/models/initial`) and start it
+(`POST /v1/runs/{run}/start`).
+"""
+_TAGS = [
+    "Runs",
+    "Initial model",
+    "Sites, tokens and workers",
+    "Tasks",
+    "Models",
+    "Rounds",
+    "Events",
+    "Public",
+]
+
+
+class Coordinator(FastAPI):
+    def __init__(self, hub: Hub) -> None:
+        super().__init__(
+            title="fedmill",
+            version=version("fedmill"),
+            description=DESCRIPTION,
+            openapi_tags=[{"name": tag} for tag in _TAGS],
+            docs_url=None,
+            redoc_url=None,
+            redirect_slashes=False,
+            exception_handlers={HTTPException: problems.on_http_error},
+            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        )
+        self.state.hub = hub
+        # Routes are tried in order, so those that sites call most come first.
+        for module in (tasks, answers, models, runs, initial, rounds, events, access, public):
+            self.include_router(module.router)
+        self.mount("/docs", public.SWAGGER_FILES)
+
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            document = super().openapi()
+            document["components"]["schemas"]["Problem"] = problems.SCHEMA
+            document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+            for operations in document["paths"].values():
+                for operation in operations.values():
+                    if roles := operation.get("x-roles"):
+                        operation["description"] += f"\n\nRoles: {', '.join(roles)}."
+        return super().openapi()

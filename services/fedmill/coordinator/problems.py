@@ -1,0 +1,61 @@
+"""Errors as RFC 9457 problem documents."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from fedmill.federation.spec import Spec, SpecChanges
+from fedmill.federation.spec.problems import explain
+from fedmill_client.errors import FedmillError, Invalid, InvalidSpec, Transient, Unauthenticated
+
+MEDIA_TYPE = "application/problem+json"
+SCHEMA = {
+    "type": "object",
+    "required": ["title", "status", "code", "detail"],
+    "properties": {
+        "title": {"type": "string"},
+        "status": {"type": "integer"},
+        "code": {"type": "string", "description": "Stable, for programs."},
+        "detail": {"type": "string", "description": "Names the cause, for people."},
+    },
+    "examples": [
+        {"title": "Not Found", "status": 404, "code": "not_found", "detail": "there is no run named 'sepsis'"}
+    ],
+}
+
+
+def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    document = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
+    return JSONResponse(document, status, headers, MEDIA_TYPE)
+
+
+def answer(error: FedmillError) -> JSONResponse:
+    headers = {}
+    if isinstance(error, Unauthenticated):
+        headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, Transient):
+        headers["Retry-After"] = "1"
+    return problem(error.status, error.code, error.detail, headers)
+
+
+def invalid_request(error: RequestValidationError, body_type: Any) -> Invalid:
+    """Locations lose their first part, which says only whether they are in the body, query or path."""
+    errors = [{**item, "loc": item["loc"][1:] or item["loc"][:1]} for item in error.errors()]
+    for item in errors:
+        if item["loc"] == ("body",) and item["type"] == "value_error":
+            item["loc"] = ()
+    kind = InvalidSpec if body_type in (Spec, SpecChanges) else Invalid
+    return kind(explain(errors, body_type))
+
+
+async def on_http_error(request: Request, error: Exception) -> JSONResponse:
+    """What the router itself refuses: an unknown path or method."""
+    assert isinstance(error, HTTPException)
+    code = HTTPStatus(error.status_code).name.lower()
+    detail = f"{error.detail}: {request.method} {request.url.path[:200]}; /docs lists the routes"
+    return problem(error.status_code, code, detail, error.headers)

@@ -1,0 +1,174 @@
+"""Updates and reports."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import Depends, Query, Response
+from pydantic import Field
+
+from fedmill.coordinator import bodies, guard
+from fedmill.coordinator.call import Call, ThisCall
+from fedmill.coordinator.guard import SITE, GuardedRoute, allow
+from fedmill.coordinator.parameters import FILE_BODY, PART_BODY, Body, PartCount, PartNumber, Sha256, TaskId
+from fedmill.federation import admission, answers, parts, upload
+from fedmill.federation.answers import UpdateTerms
+from fedmill.federation.lookup import layout_of, spec_of
+from fedmill.federation.scan import Scan
+from fedmill.federation.views.base import Page
+from fedmill.federation.views.tasks import Part, Receipt
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Run, Task, Update
+from fedmill_client import errors
+
+MAX_EXAMPLES = 10**15
+_THE_SITES_DOING = (
+    errors.Invalid,
+    errors.Conflict,
+    errors.TooLarge,
+    errors.Interrupted,
+    errors.DigestMismatch,
+)
+_AGAIN = {200: {"model": Receipt, "description": "The task has this very answer already."}}
+
+
+class AnswerRoute(GuardedRoute):
+    """Counts each refusal against the task, whichever check made it."""
+
+    async def refused(self, call: Call, error: errors.FedmillError) -> None:
+        if isinstance(error, _THE_SITES_DOING) and call.request.method != "GET":
+            with suppress(errors.NotFound):
+                uid = call.request.path_params["id"]
+                await call.write_task(uid, lambda tx, run, task: answers.note_rejection(tx, run, task, error))
+
+
+router = guard.router("Tasks", AnswerRoute)
+
+
+class ReportRequest(Body):
+    examples: Annotated[int, Field(ge=1, le=MAX_EXAMPLES, strict=True, examples=[412])]
+    metrics: Annotated[dict[str, Any], Field(examples=[{"accuracy": 0.92}])] = Field(default={})
+    """Finite numbers, or null."""
+    extras: Annotated[dict[str, Any], Field(examples=[{"confusion": [[200, 12], [21, 179]]}])] = Field(
+        default={}
+    )
+    """Typed values, kept for the operator."""
+
+
+async def _terms(
+    examples: Annotated[
+        int, Query(ge=1, le=MAX_EXAMPLES, description="How many it trained on.", examples=[1280])
+    ],
+    delta: Annotated[bool, Query(description="The tensors are differences from the task's model.")] = False,
+    share: Annotated[bool, Query(description="Other sites may score this local model at the end.")] = False,
+) -> UpdateTerms:
+    return UpdateTerms(examples, delta, share)
+
+
+Terms = Annotated[UpdateTerms, Depends(_terms)]
+
+
+@router.put("/tasks/{id}/update", status_code=201, **allow(*SITE, responses=_AGAIN, requestBody=FILE_BODY))
+async def upload_update(
+    call: ThisCall, id: TaskId, terms: Terms, response: Response, sha256: Sha256 = None
+) -> Receipt:
+    """Answers a train task. 201 means that the update is durable and will count; after a 422 the task stays open.
+
+    `metrics` and `extras` travel in the file's metadata, each as a JSON object.
+    """
+    check, earlier = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
+    if earlier is None:
+        return await _receive(call, id, terms, check, response, sha256)
+    digest = hashlib.sha256()
+    await bodies.consume(call, admission.update_limit(check.layout), digest.update)
+    return _receipt(id, answers.confirm_same(earlier, terms, digest.hexdigest()), False, response)
+
+
+@router.get("/tasks/{id}/update/parts", **allow(*SITE))
+async def list_update_parts(call: ThisCall, id: TaskId) -> Page[Part]:
+    """The parts that have arrived, so that an upload can go on where it stopped. 409 if no more are wanted."""
+
+    def listed(tx: Transaction, run: Run, task: Task) -> Page[Part]:
+        _room_for_parts(tx, run, task)
+        return Page(items=[Part.of(part) for part in parts.listed(tx, run.id, id)], next=None)
+
+    return await call.read_task(id, listed)
+
+
+@router.put("/tasks/{id}/update/parts/{number}", status_code=201, **allow(*SITE, requestBody=PART_BODY))
+async def upload_update_part(call: ThisCall, id: TaskId, number: PartNumber, sha256: Sha256 = None) -> Part:
+    """Stores one part durably, in place of any with its number."""
+    limit = await call.read_task(id, _room_for_parts)
+    digest, blob = await bodies.spool(
+        call, None, limit, None, lambda spool: (spool.digest(sha256), spool.keep())
+    )
+
+    def add(tx: Transaction, run: Run, task: Task) -> Part:
+        return Part.of(parts.add(tx, run, id, number, blob, digest, _room_for_parts(tx, run, task)))
+
+    return await call.commit(blob, call.write_task(id, add))
+
+
+@router.post("/tasks/{id}/update/parts", status_code=201, **allow(*SITE, responses=_AGAIN))
+async def join_update_parts(
+    call: ThisCall, id: TaskId, terms: Terms, response: Response, count: PartCount, sha256: Sha256 = None
+) -> Receipt:
+    """Joins the parts, and goes on as if the whole file had been uploaded. With `sha256` it can be repeated."""
+    check, earlier = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
+    if earlier is not None:
+        return _receipt(id, answers.confirm_same(earlier, terms, (sha256 or "").lower()), False, response)
+    blobs = await call.read_task(id, lambda tx, run, _: parts.first(tx, run.id, id, count))
+    return await _receive(call, id, terms, check, response, sha256, parts.joined(call.hub.store, blobs))
+
+
+@router.put("/tasks/{id}/report", status_code=201, **allow(*SITE, responses=_AGAIN))
+async def send_report(call: ThisCall, id: TaskId, body: ReportRequest, response: Response) -> Receipt:
+    """Answers an evaluate task."""
+    is_new = await call.write_task(
+        id,
+        lambda tx, run, task: answers.accept_report(tx, run, task, body.examples, body.metrics, body.extras),
+    )
+    response.status_code = 201 if is_new else 200
+    return Receipt(task=id)
+
+
+def _begin(
+    tx: Transaction, run: Run, task: Task, terms: UpdateTerms
+) -> tuple[admission.UpdateAdmission, Update | None]:
+    earlier = answers.earlier_update(tx, run, task, terms)
+    return admission.UpdateAdmission(spec_of(run), layout_of(run), terms.delta), earlier
+
+
+def _room_for_parts(tx: Transaction, run: Run, task: Task) -> int:
+    if answers.earlier_update(tx, run, task):
+        raise errors.AlreadyAnswered("the task has its update already")
+    return admission.update_limit(layout_of(run))
+
+
+async def _receive(
+    call: Call,
+    uid: str,
+    terms: UpdateTerms,
+    check: admission.UpdateAdmission,
+    response: Response,
+    sha256: str | None,
+    stored: Iterator[bytes] | None = None,
+) -> Receipt:
+    scan, limit = Scan(check), admission.update_limit(check.layout)
+    file = await bodies.spool(
+        call, stored, limit, scan.feed, lambda spool: upload.finish(spool, scan, sha256)
+    )
+
+    def accept(tx: Transaction, run: Run, task: Task) -> Receipt:
+        update, is_new = answers.accept_update(tx, run, task, terms, file, check.metrics, check.extras)
+        if stored is not None:
+            parts.drop(tx, run.id, uid)
+        return _receipt(uid, update, is_new, response)
+
+    return await call.commit(file.blob, call.write_task(uid, accept))
+
+
+def _receipt(uid: str, update: Update, is_new: bool, response: Response) -> Receipt:
+    response.status_code = 201 if is_new else 200
+    return Receipt(task=uid, round=update.round, sha256=update.sha256)

@@ -1,0 +1,81 @@
+"""The event log, in pages and as server-sent events."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Header, Query
+from fastapi.responses import StreamingResponse
+from fastapi.sse import format_sse_event
+
+from fedmill.coordinator import guard
+from fedmill.coordinator.call import Call, ThisCall
+from fedmill.coordinator.guard import OPERATORS, allow
+from fedmill.coordinator.parameters import CURSOR, TEXT, Paging, RunName
+from fedmill.federation.views import access as views
+from fedmill.federation.views.base import Page, Window
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Run
+from fedmill_client.errors import FedmillError
+
+router = guard.router("Events")
+Tail = Annotated[int | None, Query(ge=1, le=1000, description="Begin this many events before the end.")]
+LOOK_EVERY_SECONDS = 0.25
+LOOKS_BETWEEN_KEEP_ALIVES = 60
+
+
+@router.get("/events", **allow(*OPERATORS))
+async def list_all_events(call: ThisCall, window: Paging, tail: Tail = None) -> Page[views.Event]:
+    """Every run's events, deleted runs' too, and what admins did to sites and tokens."""
+    return await call.read(lambda tx: views.list_events(tx, None, window, tail))
+
+
+@router.get("/runs/{run}/events", **allow(*OPERATORS))
+async def list_events(call: ThisCall, run: RunName, window: Paging, tail: Tail = None) -> Page[views.Event]:
+    """Who did what in this run, and when. An event's id is also its cursor."""
+    return await call.read_run(run, lambda tx, row: views.list_events(tx, row, window, tail))
+
+
+@router.get(
+    "/runs/{run}/events/stream",
+    response_class=StreamingResponse,
+    **allow(*OPERATORS, responses={200: {"content": {"text/event-stream": TEXT}}}),
+)
+async def stream_events(
+    call: ThisCall,
+    run: RunName,
+    cursor: Annotated[str, Query(pattern=CURSOR, description="Begin after the event with this id.")] = "0",
+    last_event_id: Annotated[str | None, Header(pattern=CURSOR, description="Overrides `cursor`.")] = None,
+) -> StreamingResponse:
+    """The run's events as they happen. Once the run has ended and all are sent, an `end` event closes the stream."""
+    await call.read_run(run, lambda *_: None)
+    return StreamingResponse(
+        _stream(call, run, int(last_event_id or cursor)),
+        media_type="text/event-stream",
+        headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
+    )
+
+
+async def _stream(call: Call, name: str, after: int) -> AsyncIterator[bytes]:
+    def look(tx: Transaction, run: Run) -> tuple[bool, Page[views.Event]]:
+        return run.ended_at is not None, views.list_events(tx, run, Window(500, after))
+
+    # After an error the stream just stops. The client comes back, and is then told what is wrong.
+    with suppress(FedmillError):
+        for looks in itertools.count():
+            if call.hub.draining:
+                return
+            await call.hub.authenticate(guard.bearer(call.request))
+            ended, page = await call.read_run(name, look)
+            for event in page.items:
+                after = event.id
+                yield format_sse_event(data_str=event.model_dump_json(), id=str(after))
+            if page.next is None:
+                if ended:
+                    yield format_sse_event(data_str="{}", event="end")
+                    return
+                if looks % LOOKS_BETWEEN_KEEP_ALIVES == 0:
+                    yield format_sse_event(comment="waiting")
+                await asyncio.sleep(LOOK_EVERY_SECONDS)

@@ -1,0 +1,65 @@
+"""What anyone may ask: whether the coordinator is up, and what its API and its specs look like."""
+
+from importlib.resources import files
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy import select
+
+from fedmill.coordinator import problems
+from fedmill.coordinator.hub import Hub
+from fedmill.federation.spec import Spec
+from fedmill.storage.tables import Installation
+from fedmill_client.errors import Transient, Unavailable
+
+router = APIRouter(tags=["Public"], generate_unique_id_function=lambda route: route.name)
+SWAGGER_FILES = StaticFiles(directory=str(files("fastapi_standalone_docs") / "static" / "swagger"))
+_UP: dict[int | str, Any] = {200: {"content": {"application/json": {"example": {"status": "ok"}}}}}
+
+
+@router.get("/healthz", responses=_UP)
+async def health() -> dict[str, str]:
+    """The process is alive."""
+    return {"status": "ok"}
+
+
+@router.get(
+    "/readyz", responses={**_UP, 503: {"description": "Not ready.", "content": {problems.MEDIA_TYPE: {}}}}
+)
+async def readiness(request: Request) -> Response:
+    """The database answers, and the process is not shutting down."""
+    hub: Hub = request.app.state.hub
+
+    def ask_database() -> None:
+        with hub.store.read() as tx:
+            tx.scalar(select(Installation.id))
+
+    try:
+        if hub.draining:
+            raise Unavailable("the coordinator is shutting down")
+        await hub.operator_lane.run(ask_database)
+    except Transient as error:
+        return problems.answer(Unavailable(error.detail))
+    return JSONResponse({"status": "ok"})
+
+
+@router.get("/spec.schema.json")
+def spec_schema() -> dict[str, Any]:
+    """The JSON Schema of a run's spec, for editors."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Spec.model_json_schema()}
+
+
+@router.get("/docs", include_in_schema=False)
+async def docs() -> HTMLResponse:
+    # Relative URLs, so that the page also works under a proxy's path prefix.
+    return get_swagger_ui_html(
+        openapi_url="openapi.json",
+        title="fedmill API",
+        swagger_js_url="docs/swagger-ui-bundle.js",
+        swagger_css_url="docs/swagger-ui.css",
+        swagger_favicon_url="data:,",
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True, "defaultModelsExpandDepth": 0},
+    )

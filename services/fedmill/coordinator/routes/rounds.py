@@ -1,0 +1,74 @@
+"""Round records and their exports."""
+
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+
+from fedmill.coordinator import guard
+from fedmill.coordinator.call import ThisCall
+from fedmill.coordinator.guard import ADMIN, OPERATORS, allow
+from fedmill.coordinator.parameters import TEXT, Paging, RoundNumber, RunName
+from fedmill.federation import exports, rounds, verification
+from fedmill.federation.views import rounds as views
+from fedmill.federation.views import tasks
+from fedmill.federation.views.base import Page
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Run, Task
+
+router = guard.router("Rounds")
+JSON_LINES = "application/x-ndjson"
+
+
+@router.get("/runs/{run}/rounds", **allow(*OPERATORS))
+async def list_rounds(call: ThisCall, run: RunName, window: Paging) -> Page[views.Round]:
+    """The run's rounds, failed ones too. A round's number is also its cursor."""
+    return await call.read_run(run, lambda tx, row: views.list_rounds(tx, row, window))
+
+
+@router.get("/runs/{run}/rounds/{number}", **allow(*OPERATORS))
+async def get_round(call: ThisCall, run: RunName, number: RoundNumber) -> views.Round:
+    """One round's record."""
+    return await call.read_run(run, lambda tx, row: views.show(tx, row, rounds.get(tx, row, number)))
+
+
+@router.get("/runs/{run}/rounds/{number}/tasks", **allow(*OPERATORS))
+async def list_train_tasks(
+    call: ThisCall, run: RunName, number: RoundNumber, window: Paging
+) -> Page[tasks.TaskRecord]:
+    """Who has joined the round, and who has uploaded, failed or been refused, and why."""
+    return await call.read_run(
+        run,
+        lambda tx, row: tasks.list_records(tx, row, Task.round == rounds.get(tx, row, number).number, window),
+    )
+
+
+@router.post("/runs/{run}/rounds/{number}/verify", status_code=202, **allow(*ADMIN))
+async def verify_round(call: ThisCall, run: RunName, number: RoundNumber) -> views.Round:
+    """Has a worker recompute the round from its kept updates. The round's `verification` shows the outcome."""
+
+    def request(tx: Transaction, row: Run) -> views.Round:
+        round = rounds.get(tx, row, number)
+        verification.request(tx, row, round)
+        return views.show(tx, row, round)
+
+    return await call.write_run(run, request)
+
+
+@router.get(
+    "/runs/{run}/metrics",
+    response_class=Response,
+    **allow(*OPERATORS, responses={200: {"content": {JSON_LINES: TEXT, "text/csv": TEXT}}}),
+)
+async def export_metrics(
+    call: ThisCall, run: RunName, format: Annotated[Literal["jsonl", "csv", "mindspore"], Query()] = "jsonl"
+) -> Response:
+    """One line for each round that has ended. `mindspore` gives the lines that MindSpore Federated's tools read."""
+
+    def export(tx: Transaction, row: Run) -> Response:
+        records = exports.ended_rounds(tx, row)
+        if format == "csv":
+            return Response(exports.rounds_csv(records), media_type="text/csv")
+        line = exports.json_line if format == "jsonl" else exports.mindspore_line
+        return Response("".join(map(line, records)), media_type=JSON_LINES)
+
+    return await call.read_run(run, export)

@@ -1,0 +1,123 @@
+"""Creating and steering runs."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import fastapi
+from pydantic import Field
+
+from fedmill.coordinator import guard
+from fedmill.coordinator.call import Call, ThisCall
+from fedmill.coordinator.guard import ADMIN, OPERATORS, allow
+from fedmill.coordinator.parameters import Body, Paging, RunName
+from fedmill.federation import runs
+from fedmill.federation.spec import Spec, SpecChanges
+from fedmill.federation.tokens import Role
+from fedmill.federation.views import runs as views
+from fedmill.federation.views.base import Page
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Run
+
+router = guard.router("Runs")
+
+_BASE = {"name": "sepsis", "rounds": 20, "sites": ["oslo", "bergen"], "config": {"lr": 0.05}}
+_SPECS = {
+    "FedAvg": _BASE,
+    "FedAdam with clipping, evaluated": {
+        **_BASE,
+        "filters": [{"type": "clip", "norm": "adaptive"}],
+        "optimizer": {"type": "adam", "lr": 0.01},
+        "evaluate": {"every": 1},
+        "best": {"metric": "accuracy", "mode": "max"},
+    },
+    "A fleet, sampled": {**_BASE, "sites": "*", "sample": 100, "min_updates": 80, "deadline": 600},
+}
+
+
+class Rollback(Body):
+    to: Annotated[str, Field(examples=["v3"])]
+    """A version or an alias."""
+
+
+@router.post("/runs", status_code=201, **allow(*ADMIN))
+async def create_run(
+    call: ThisCall,
+    spec: Annotated[
+        Spec, fastapi.Body(openapi_examples={name: {"value": spec} for name, spec in _SPECS.items()})
+    ],
+) -> views.Run:
+    """Creates a run from its spec. Give it its initial model next, then start it."""
+    limit = await call.hub.file_lane.run(lambda: runs.round_limit(spec))
+    return await call.write(lambda tx: views.show(tx, runs.create(tx, spec, limit)))
+
+
+@router.get("/runs", **allow(*Role))
+async def list_runs(call: ThisCall, window: Paging) -> Page[views.Run | views.RunOutline]:
+    """Every run. A site sees only the name and state of those that it takes part in."""
+    return await call.read(lambda tx: views.list_runs(tx, call.caller.site, window))
+
+
+@router.get("/runs/{run}", **allow(*OPERATORS))
+async def get_run(call: ThisCall, run: RunName) -> views.Run:
+    """A run, with one sentence on what it is waiting for."""
+    return await call.read_run(run, views.show)
+
+
+@router.patch("/runs/{run}", **allow(*ADMIN))
+async def change_run(
+    call: ThisCall,
+    run: RunName,
+    body: Annotated[SpecChanges, fastapi.Body(examples=[{"rounds": 40, "config": {"lr": 0.01}}])],
+) -> views.Run:
+    """Changes the rounds, config, quorum or deadline, from the next round on."""
+    changes = body.model_dump(exclude_unset=True)
+    spec = await call.read_run(run, lambda _, row: runs.changed_spec(row, changes))
+    limit = await call.hub.file_lane.run(lambda: runs.round_limit(spec)) if "rounds" in changes else None
+    return await _steer(call, run, lambda tx, row: runs.change(tx, row, changes, limit))
+
+
+@router.delete("/runs/{run}", status_code=204, **allow(*ADMIN))
+async def delete_run(call: ThisCall, run: RunName) -> None:
+    """Deletes a run that is not under way, with its models and records. Its events stay."""
+    await call.write_run(run, runs.remove)
+
+
+@router.post("/runs/{run}/start", **allow(*ADMIN))
+async def start_run(call: ThisCall, run: RunName) -> views.Run:
+    """Opens the first round. The run needs its initial model."""
+    return await _steer(call, run, lambda tx, row: runs.command(tx, row, "start"))
+
+
+@router.post("/runs/{run}/pause", **allow(*ADMIN))
+async def pause_run(call: ThisCall, run: RunName) -> views.Run:
+    """Stops new tasks and the clock. Open tasks can still be answered."""
+    return await _steer(call, run, lambda tx, row: runs.command(tx, row, "pause"))
+
+
+@router.post("/runs/{run}/resume", **allow(*ADMIN))
+async def resume_run(call: ThisCall, run: RunName) -> views.Run:
+    """Goes on from a pause. Deadlines move by the length of the pause."""
+    return await _steer(call, run, lambda tx, row: runs.command(tx, row, "resume"))
+
+
+@router.post("/runs/{run}/cancel", **allow(*ADMIN))
+async def cancel_run(call: ThisCall, run: RunName) -> views.Run:
+    """Ends the run for good. The round under way fails, and the models stay."""
+    return await _steer(call, run, lambda tx, row: runs.command(tx, row, "cancel"))
+
+
+@router.post("/runs/{run}/rollback", **allow(*ADMIN))
+async def roll_back_run(call: ThisCall, run: RunName, body: Rollback) -> views.Run:
+    """Makes an earlier model of a paused run `latest`, with its optimizer and filter state.
+
+    The round under way fails. History, `completed_rounds` and the privacy spent stay as they are.
+    """
+    return await _steer(call, run, lambda tx, row: runs.rollback(tx, row, body.to))
+
+
+async def _steer(call: Call, name: str, change: Callable[[Transaction, Run], None]) -> views.Run:
+    def change_and_show(tx: Transaction, run: Run) -> views.Run:
+        change(tx, run)
+        return views.show(tx, run)
+
+    return await call.write_run(name, change_and_show)

@@ -1,0 +1,96 @@
+"""Sending a model's file, whole or from where a download stopped."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+
+from fastapi import Response
+from starlette.types import Receive, Scope, Send
+
+from fedmill.coordinator.call import Call
+from fedmill.federation import downloads
+from fedmill.federation.downloads import Download
+from fedmill_client.errors import BadRange, Transient
+
+MEDIA_TYPE = "application/octet-stream"
+_RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})")
+
+
+async def send_weights(call: Call, run: str, name: str) -> Response:
+    download = await call.read(lambda tx: downloads.authorize(tx, run, name, call.caller.site))
+    request, size = call.request.headers, download.blob.size
+    headers = {
+        "ETag": f'"{download.sha256}"',
+        "Accept-Ranges": "bytes",
+        "Cache-Control": "private, no-cache",
+        "Content-Disposition": f'attachment; filename="{run}-{download.model}.safetensors"',
+    }
+    if headers["ETag"] in request.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    span = (
+        _span(request.get("range", ""), size) if request.get("if-range") in (None, headers["ETag"]) else None
+    )
+    start, end = span or (0, size)
+    if span:
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
+
+    with ExitStack() as stack:
+        stack.enter_context(call.hub.transfer())
+        chunks = call.hub.store.stream(download.blob.key, start, end)
+        # Read before the status is sent, so that a store which is down is an error and not a cut-off file.
+        first = await call.hub.file_lane.run(lambda: next(chunks))
+        await _count(call, download, end - start)
+        response = _Stream(call, download, first, chunks, stack.pop_all())
+    response.status_code, response.media_type = 206 if span else 200, MEDIA_TYPE
+    response.init_headers({**headers, "Content-Length": str(end - start)})
+    return response
+
+
+def _span(header: str, size: int) -> tuple[int, int] | None:
+    """One range of bytes. Any other form of the header is ignored, as RFC 9110 allows."""
+    first, last = match.groups() if (match := _RANGE.fullmatch(header)) else ("", "")
+    if not first and not last:
+        return None
+    start, end = (int(first), int(last or size) + 1) if first else (max(size - int(last), 0), size)
+    if start >= min(end, size):
+        raise BadRange(f"the range lies outside the file, which has {size} bytes")
+    return start, min(end, size)
+
+
+async def _count(call: Call, download: Download, sent: int) -> None:
+    """Counted before sending, so that the round cannot end first. What is not sent is taken off again."""
+    if download.round is not None and sent:
+        await call.write(lambda tx: downloads.count(tx, download, sent))
+
+
+class _Stream(Response):
+    def __init__(
+        self, call: Call, download: Download, first: bytes, rest: Iterator[bytes], place: ExitStack
+    ) -> None:
+        super().__init__()
+        self._call, self._download, self._first, self._rest, self._place = call, download, first, rest, place
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        hub, chunk, unsent = self._call.hub, self._first, int(self.headers["content-length"])
+        gone = asyncio.create_task(_until_disconnected(receive))
+        with self._place, suppress(Transient):
+            self._place.callback(gone.cancel)
+            await send(
+                {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
+            )
+            # Returning early makes the server close the connection, and the client resumes with a Range.
+            with suppress(TimeoutError, Transient):
+                while chunk and not gone.done():
+                    async with asyncio.timeout(hub.settings.stall_seconds):
+                        await send(
+                            {"type": "http.response.body", "body": chunk, "more_body": unsent > len(chunk)}
+                        )
+                    unsent -= len(chunk)
+                    chunk = await hub.file_lane.run(lambda: next(self._rest, b"")) if unsent else b""
+            await _count(self._call, self._download, -unsent)
+
+
+async def _until_disconnected(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

@@ -1,0 +1,120 @@
+"""``fedmill serve``: the coordinator, its chores and, when there is no broker, the built-in worker."""
+
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from fedmill.chores import Chores
+from fedmill.coordinator.http import HttpServer, Tls
+from fedmill.coordinator.hub import Hub
+from fedmill.federation import reconciler, tokens, topics
+from fedmill.federation.metrics_files import MetricsFiles
+from fedmill.settings import Settings
+from fedmill_client.errors import Invalid
+
+CLOCK_SECONDS = 0.2
+LOOK_FOR_JOBS_SECONDS = 0.5
+LAST_SEEN_SECONDS = 2
+METRICS_FILES_SECONDS = 0.25
+
+
+class Server:
+    """Making one checks the settings and takes the port. Port 0 takes any that is free."""
+
+    def __init__(
+        self, settings: Settings, host: str = "127.0.0.1", port: int = 0, tls: Tls | None = None
+    ) -> None:
+        self._settings = settings
+        self.store = settings.open_store()
+        if not self.store.is_postgres:
+            self.store.migrate()
+        self.store.check_schema()
+        self.admin_token_file = None if settings.admin_token else settings.data_dir / "admin-token"
+        self.admin_token = (
+            settings.admin_token.get_secret_value()
+            if settings.admin_token
+            else _kept_token(self.admin_token_file)
+        )
+        self._metrics_files = settings.metrics_dir and MetricsFiles(self.store, settings.metrics_dir)
+        self._hub = Hub(self.store, settings, self.admin_token)
+        self._http = HttpServer(self._hub, tls)
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, port), family=family, backlog=4096)
+        except OSError as error:
+            raise Invalid(f"cannot listen on {host} port {port}: {error.strerror}") from None
+        address = f"[{host}]" if family == socket.AF_INET6 else host
+        self.url = f"{'https' if tls else 'http'}://{address}:{self._socket.getsockname()[1]}"
+
+    def run(self) -> None:
+        """Serves until SIGTERM or Ctrl-C. Requests and a job that are under way are finished first."""
+        with self._chores():
+            self._http.run([self._socket])
+
+    def stop(self) -> None:
+        self._http.should_exit = True
+
+    @contextmanager
+    def in_background(self) -> Iterator["Server"]:
+        with self._chores():
+            thread = threading.Thread(target=self._http.run, args=([self._socket],), name="http", daemon=True)
+            thread.start()
+            try:
+                yield self
+            finally:
+                self.stop()
+                thread.join()
+
+    @contextmanager
+    def _chores(self) -> Iterator[None]:
+        store = self.store
+        with ExitStack() as stack:
+            stack.callback(store.close)
+            stack.callback(self._hub.close)
+            if self._metrics_files:
+                stack.callback(self._metrics_files.catch_up)
+            chores = Chores()
+            self._start_work(chores, stack)
+            stack.enter_context(chores)
+            if store.is_postgres:
+                chores.repeat("signals", lambda: store.signals.relay_from_postgres(store.url, chores.stop), 0)
+            chores.repeat("clock", lambda: reconciler.apply_clock(store), CLOCK_SECONDS)
+            chores.repeat("sweep", lambda: reconciler.sweep(store), store.sweep_after / 4)
+            chores.repeat("last seen", self._hub.save_last_seen, LAST_SEEN_SECONDS)
+            if self._metrics_files:
+                chores.repeat("metrics files", self._metrics_files.catch_up, METRICS_FILES_SECONDS)
+            yield
+
+    def _start_work(self, chores: Chores, stack: ExitStack) -> None:
+        """Each branch imports its own: with a broker, the coordinator loads none of the kernels."""
+        store, settings = self.store, self._settings
+        alarm = store.signals.alarm(topics.JOBS)
+        if settings.broker_url:
+            from fedmill.broker import Announcer
+
+            announcer = Announcer(store, settings.broker_url.get_secret_value())
+            chores.repeat("announcer", announcer.announce, LOOK_FOR_JOBS_SECONDS, alarm)
+        else:
+            from fedmill.worker.runner import Identity, Runner, keep_house, sign_off
+
+            runner = Runner(store, Identity.of_this_process("auto"), settings.lease_seconds)
+            stack.callback(sign_off, store, runner.identity)
+            keep_house(store, runner.identity, chores)
+            chores.repeat("worker", lambda: runner.drain(chores.stop.is_set), LOOK_FOR_JOBS_SECONDS, alarm)
+
+
+def _kept_token(path: Path | None) -> str:
+    """The admin token in this file, which is made on first use and is readable by its owner alone."""
+    assert path is not None
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists() or not path.read_text().strip():
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+                print(tokens.new_secret(tokens.Role.ADMIN), file=file, flush=True)
+                os.fsync(file.fileno())
+        return path.read_text().strip()
