@@ -1,0 +1,117 @@
+"""The commands that run the platform itself. They need the extra ``server``."""
+
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from fedmill.extras import server_extra
+from fedmill_client.errors import Invalid
+
+if TYPE_CHECKING:
+    from fedmill.settings import Settings
+
+DataDir = Annotated[
+    Path | None,
+    typer.Option(
+        help="Where the embedded database, the blobs and scratch files go.", show_default="fedmill-data"
+    ),
+]
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    data_dir: DataDir = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(help="Serve HTTPS with this PEM certificate chain.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its key, unless that is in the same file.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, typer.Option(help="Require client certificates that this authority signed.")
+    ] = None,
+) -> None:
+    """Start the coordinator. With no settings it is complete: SQLite, blobs and a built-in worker."""
+    with server_extra("fedmill serve"):
+        from fedmill.coordinator.http import Tls
+        from fedmill.logs import log
+        from fedmill.server import Server
+
+    if tls_cert is None and (tls_key or tls_client_ca):
+        raise Invalid("--tls-key and --tls-client-ca need --tls-cert")
+    _allow_many_connections()
+    server = Server(
+        _settings(data_dir), host, port, Tls(tls_cert, tls_key, tls_client_ca) if tls_cert else None
+    )
+    token = f"in {server.admin_token_file}" if server.admin_token_file else "FEDMILL_ADMIN_TOKEN"
+    log.info("coordinator.started", url=server.url, docs=f"{server.url}/docs", admin_token=token)
+    # uvicorn drains on these signals and then raises them again, which must not cut the rest of the drain short.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: server.stop())
+    server.run()
+    log.info("coordinator.stopped")
+
+
+def worker(
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    threads: Annotated[
+        int | None, typer.Option(min=1, help="Threads for a job.", show_default="all cores")
+    ] = None,
+    data_dir: DataDir = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only say whether a worker on this host is alive.")
+    ] = False,
+) -> None:
+    """Start a Celery worker, which aggregates rounds."""
+    with server_extra("fedmill worker"):
+        from fedmill.worker import celery_worker
+
+    settings = _settings(data_dir)
+    if not check:
+        raise typer.Exit(celery_worker.run(settings, device, threads))
+    if not celery_worker.is_healthy(settings):
+        raise Invalid("no worker on this host has sent a heartbeat lately")
+
+
+def migrate(data_dir: DataDir = None) -> None:
+    """Bring the database to this release's schema. `serve` does this by itself on SQLite."""
+    store = _settings(data_dir).open_store()
+    store.migrate()
+    store.close()
+    print("The database has this release's schema.")
+
+
+def demo(
+    rounds: Annotated[int, typer.Option(min=1)] = 20,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="Keep the coordinator up, to show the dashboard.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, show_default="any that is free")] = 0,
+) -> None:
+    """Train a real model across eight sites over HTTP, and compare it with training alone and pooled."""
+    with server_extra("fedmill demo"):
+        from fedmill.simulation.demo import run_demo
+
+    run_demo(Console(highlight=False), rounds, stay, port)
+
+
+def _settings(data_dir: Path | None) -> "Settings":
+    with server_extra("this command"):
+        from fedmill import logs
+        from fedmill.settings import load_settings
+
+    settings = load_settings(data_dir=data_dir)
+    logs.configure(settings.log_format, settings.log_level)
+    return settings
+
+
+def _allow_many_connections() -> None:
+    """Every waiting site is a socket, and the usual soft limit is 1,024."""
+    with suppress(ImportError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))

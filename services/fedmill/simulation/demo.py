@@ -1,0 +1,104 @@
+"""``fedmill demo``: eight sites train one network through a real coordinator."""
+
+import threading
+from contextlib import suppress
+
+import torch
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from fedmill.simulation import digits
+from fedmill.simulation.digits import Examples
+from fedmill.simulation.stage import Stage, open_stage
+from fedmill.simulation.turns import Turns
+from fedmill_client import Run, Task
+
+SITES = ["accra", "bergen", "cusco", "delhi", "essen", "fargo", "genoa", "hanoi"]
+SEED = 0
+EPOCHS, LEARNING_RATE = 3, 0.2
+
+
+def run_demo(console: Console, rounds: int, stay: bool, port: int) -> None:
+    torch.set_num_threads(1)  # The network is too small to share out.
+    training, held_out = digits.split(SITES, SEED)
+    console.print(_holdings(training))
+    with open_stage(None, port) as stage:
+        if stay:
+            console.print(f"Dashboard: {stage.url}\nToken: {stage.admin_token}\n", soft_wrap=True)
+        run = _federate(console, stage, rounds, training, held_out)
+        _compare(console, run, training, Examples.pooled(list(held_out.values())))
+        if stay:
+            console.print(f"\nThe dashboard stays up at {stage.url} until you press Ctrl-C.")
+            with suppress(KeyboardInterrupt):
+                threading.Event().wait()
+
+
+def _federate(
+    console: Console, stage: Stage, rounds: int, training: dict[str, Examples], held_out: dict[str, Examples]
+) -> Run:
+    net = digits.network(SEED)
+    spec = {
+        "name": "digits",
+        "rounds": rounds,
+        "sites": SITES,
+        "seed": SEED,
+        "config": {"epochs": EPOCHS, "lr": LEARNING_RATE},
+        "optimizer": {"type": "sgd", "momentum": 0.7},
+        "measurements": ["update_norm"],
+        "evaluate": {"cross_site": True},
+        "best": {"metric": "accuracy"},
+    }
+
+    def handle(task: Task) -> None:
+        net.load_state_dict(task.weights("torch"))
+        if task.kind == "train":
+            own = training[task.site]
+            loss = digits.train(net, own, **task.config)
+            task.submit(net.state_dict(), examples=len(own), metrics={"loss": loss}, share=True)
+        else:
+            own = held_out[task.site]
+            task.report(examples=len(own), metrics={"accuracy": digits.accuracy(net, own)})
+
+    run = stage.admin.runs.create(spec, net.state_dict())
+    columns = (TextColumn("Training over HTTP"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True) as progress:
+        for round in progress.track(Turns(stage, run, handle, 1).rounds(), total=rounds):
+            accuracy = run.model(round.model).metrics["accuracy"]
+            console.print(
+                f"round {round.number:>2}   {round.accepted} updates   loss {round.metrics['loss']:.3f}   "
+                f"held-out accuracy {accuracy:6.1%}"
+            )
+    return run
+
+
+def _compare(console: Console, run: Run, training: dict[str, Examples], held_out: Examples) -> None:
+    """Each of the three makes the same number of passes over its data, from the same initial network."""
+
+    def trained_on(examples: Examples) -> float:
+        net = digits.network(SEED)
+        digits.train(net, examples, epochs=EPOCHS * run.completed_rounds, lr=LEARNING_RATE)
+        return digits.accuracy(net, held_out)
+
+    with console.status("Training without federation, to compare"):
+        alone, site = max((trained_on(examples), site) for site, examples in training.items())
+        pooled = trained_on(Examples.pooled(list(training.values())))
+    federated = digits.network(SEED)
+    federated.load_state_dict(run.model("latest").weights("torch"))
+
+    console.print(f"\n[bold]Accuracy on {len(held_out)} held-out digits")
+    table = Table(box=None, show_header=False)
+    table.add_row(f"one site alone ({site}, the best)", f"{alone:.1%}")
+    table.add_row("federated", f"{digits.accuracy(federated, held_out):.1%}", style="bold green")
+    table.add_row("all data pooled", f"{pooled:.1%}")
+    console.print(table)
+
+
+def _holdings(training: dict[str, Examples]) -> Table:
+    table = Table("site", title="Handwritten digits at each site", box=None, title_style="bold")
+    for digit in range(10):
+        table.add_column(str(digit), justify="right")
+    for site, examples in training.items():
+        table.add_row(site, *(str(int(count) or "·") for count in examples.labels.bincount(minlength=10)))
+    table.add_row()
+    return table

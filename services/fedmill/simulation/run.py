@@ -1,0 +1,47 @@
+"""``fedmill.simulate``."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fedmill.simulation.stage import open_stage
+from fedmill.simulation.turns import Handle, Turns
+from fedmill_client import Record, SiteData, ValueType
+from fedmill_client.connection import PathLike
+from fedmill_client.errors import Invalid
+from fedmill_client.wire.tensors import is_torch
+
+
+class Simulation(NamedTuple):
+    rounds: list[Record]
+    model: dict[str, Any]
+    """The last model's weights: torch tensors if the initial ones were, else NumPy arrays."""
+
+
+def simulate(
+    spec: Mapping[str, Any] | PathLike,
+    model: Mapping[str, Any] | PathLike,
+    handle: Handle,
+    *,
+    concurrency: int = 1,
+    data_dir: PathLike | None = None,
+    data: SiteData | None = None,
+    types: Sequence[ValueType] = (),
+) -> Simulation:
+    """Runs the spec's sites against a temporary coordinator over real HTTP.
+
+    ``handle(task)`` is the body of a site's loop, and ``task.site`` says which site it is. What it raises is
+    raised here at once. If it returns without answering a train task, that site has dropped out of the round.
+
+    Args:
+        concurrency: How many sites work at once, in threads. Above 1, ``handle`` must not share a network.
+        data_dir: Keeps the coordinator's data there, where ``fedmill serve --data-dir`` can show it.
+        data, types: As for every site's ``Client``.
+    """
+    if concurrency < 1:
+        raise Invalid(f"concurrency must be at least 1, not {concurrency}")
+    with open_stage(Path(data_dir) if data_dir else None, data=data, types=types) as stage:
+        run = stage.admin.runs.create(spec, model)
+        rounds = list(Turns(stage, run, handle, concurrency).rounds())
+        uses_torch = isinstance(model, Mapping) and any(map(is_torch, model.values()))
+        return Simulation(rounds, run.model("latest").weights("torch" if uses_torch else "numpy"))

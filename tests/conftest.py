@@ -1,0 +1,53 @@
+"""The servers that tests share. Each starts on first use and lasts for the session."""
+
+import pytest
+
+from tests.support.postgres import Postgres
+from tests.support.programs import require
+from tests.support.redis import Redis
+from tests.support.stacks import Stack
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    require("postgres")
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis(tmp_path_factory):
+    require("redis-server")
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("embedded")) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def distributed(tmp_path_factory, postgres, redis):
+    with Stack(tmp_path_factory.mktemp("distributed"), postgres, redis) as stack:
+        yield stack
+
+
+@pytest.fixture(params=["embedded", "distributed"])
+def stack(request):
+    """Each of the two shared stacks in turn. A test that kills or reconfigures one makes its own."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["embedded", "distributed"])
+def services(request):
+    """The arguments that make a ``Stack`` of each kind in turn."""
+    if request.param == "embedded":
+        return ()
+    return request.getfixturevalue("postgres"), request.getfixturevalue("redis")
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FEDMILL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))

@@ -1,0 +1,143 @@
+"""fedmill as its users run it: real processes, on the embedded stack or on Postgres, Redis and Celery."""
+
+import itertools
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+import sqlalchemy
+
+from fedmill.storage.database import parse_url
+from fedmill_client import Client
+from tests.support.processes import Process, free_port, wait_until
+
+FEDMILL = [sys.executable, "-m", "fedmill"]
+ADMIN_TOKEN = "an-admin-token-for-the-tests"
+
+
+class Coordinator(Process):
+    def __init__(self, env, log, *arguments):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        super().__init__([*FEDMILL, "serve", "--port", self.port, *arguments], env, log=log)
+
+    def ready(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/healthz", verify=False, trust_env=False).is_success
+
+
+class Stack:
+    """One coordinator, and with ``postgres`` and ``redis`` also ``workers`` Celery workers.
+
+    ``settings`` are further ``FEDMILL_*`` variables, in lower case and without the prefix; ``env`` are any others.
+    """
+
+    _brokers = itertools.count()
+
+    def __init__(self, directory, postgres=None, redis=None, *, workers=1, env=None, **settings):
+        self.directory = Path(directory)
+        self.data_dir = self.directory / "data"
+        self.env = {"FEDMILL_DATA_DIR": self.data_dir, "FEDMILL_ADMIN_TOKEN": ADMIN_TOKEN, **(env or {})}
+        self.database_url = (
+            postgres.create_database() if postgres else f"sqlite:///{self.data_dir}/fedmill.db"
+        )
+        if postgres:
+            self.env["FEDMILL_DATABASE_URL"] = self.database_url
+        if redis:
+            # A Redis database of its own, so that another stack's worker does not take its wake-ups.
+            self.env["FEDMILL_BROKER_URL"] = f"{redis.url.rpartition('/')[0]}/{next(self._brokers) % 15 + 1}"
+        self.env |= {f"FEDMILL_{name.upper()}": value for name, value in settings.items()}
+        self.workers = []
+        self._wanted_workers = workers if redis else 0
+        self._needs_migration = postgres is not None
+        self._numbers = itertools.count(1)
+        self._tokens = {}
+        self._exits = ExitStack()
+
+    def __enter__(self):
+        with ExitStack() as on_failure:
+            on_failure.push(self._exits)
+            if self._needs_migration:
+                from fedmill.storage.store import Store
+
+                store = Store(self.database_url, (self.data_dir / "blobs").as_uri(), self.data_dir, 1, 1)
+                store.migrate()
+                store.close()
+            self.coordinator = self.add_coordinator()
+            self.url = self.coordinator.url
+            for _ in range(self._wanted_workers):
+                self.add_worker()
+            self.admin = self.client(ADMIN_TOKEN)
+            self.http = self.raw(ADMIN_TOKEN)
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *exception):
+        self._exits.close()
+
+    def add_coordinator(self):
+        log = self.directory / f"coordinator-{next(self._numbers)}.log"
+        return self._exits.enter_context(Coordinator(self.env, log))
+
+    def add_worker(self, *arguments):
+        log = self.directory / f"worker-{next(self._numbers)}.log"
+        self.workers.append(
+            self._exits.enter_context(Process([*FEDMILL, "worker", *arguments], self.env, log=log))
+        )
+        return self.workers[-1]
+
+    def client(self, token, **options):
+        options = {"url": self.url, "cache_dir": self.directory / "cache", "patience": 30} | options
+        return self._exits.enter_context(Client(token=token, **options))
+
+    def raw(self, token):
+        """A plain HTTP client with this token."""
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        client = httpx.Client(base_url=self.url, headers=headers, timeout=60, verify=False, trust_env=False)
+        return self._exits.enter_context(client)
+
+    def token(self, site):
+        """The site's token. It is enrolled on first use."""
+        if site not in self._tokens:
+            self._tokens[site] = self.admin.sites.create(site).token
+        return self._tokens[site]
+
+    def site(self, name, **options):
+        return self.client(self.token(name), **options)
+
+    def new_run(self, model=None, *, start=True, **spec):
+        """A run with a name of its own. By default one round, sites a and b, and a model of two zeros."""
+        spec = {"name": f"run-{next(self._numbers)}", "rounds": 1, "sites": ["a", "b"]} | spec
+        run = self.admin.runs.create(spec, {"w": np.zeros(2, np.float32)} if model is None else model)
+        return run.start() if start else run
+
+    def task(self, run, site, kinds=("train",)):
+        """The site's next task, which must come."""
+        task = self.site(site).next_task(run.name, wait=60, kinds=kinds)
+        assert task is not None, f"{site} got no task: {run.refresh().waiting_for}"
+        return task
+
+    def play(self, run, updates, **submit):
+        """One round in which each site submits its tensors, or a list of values for ``w``. Returns its record."""
+        tasks = {site: self.task(run, site) for site in updates}
+        for site, update in updates.items():
+            weights = update if isinstance(update, dict) else {"w": np.array(update, np.float32)}
+            assert tasks[site].submit(weights, **{"examples": 1} | submit).accepted
+        return self.ended(run, next(iter(tasks.values())).round)
+
+    def ended(self, run, number):
+        """The round's record, once it has ended."""
+        wait_until(lambda: run.round(number).ended_at, timeout=90, what=f"round {number} of {run.name}")
+        return run.round(number)
+
+    def blobs(self):
+        """Every file in the local blob store, scratch files too."""
+        return {path for path in (self.data_dir / "blobs").rglob("*") if path.is_file()}
+
+    def sql(self, statement, **parameters):
+        engine = sqlalchemy.create_engine(parse_url(self.database_url), poolclass=sqlalchemy.NullPool)
+        with engine.begin() as connection:
+            result = connection.execute(sqlalchemy.text(statement), parameters)
+            return result.all() if result.returns_rows else None
