@@ -1,7 +1,7 @@
 """The commands that run the platform itself. They need the extra ``server``."""
 
 import signal
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,16 +64,25 @@ def worker(
     check: Annotated[
         bool, typer.Option("--check", help="Only say whether a worker on this host is alive.")
     ] = False,
+    metrics_host: Annotated[str, typer.Option(help="The address on which to serve /metrics.")] = "127.0.0.1",
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Serve /metrics for Prometheus on this port.")
+    ] = None,
 ) -> None:
     """Start a Celery worker, which aggregates rounds."""
     with server_extra("fedmill worker"):
-        from fedmill.worker import celery_worker
+        from fedmill.worker import celery_worker, monitoring
 
     settings = _settings(data_dir)
-    if not check:
-        raise typer.Exit(celery_worker.run(settings, device, threads))
-    if not celery_worker.is_healthy(settings):
-        raise Invalid("no worker on this host has sent a heartbeat lately")
+    if check:
+        if not celery_worker.is_healthy(settings):
+            raise Invalid("no worker on this host has sent a heartbeat lately")
+        return
+    with ExitStack() as stack:
+        if metrics_port is not None:
+            stack.enter_context(monitoring.serving(settings, device, metrics_host, metrics_port))
+        code = celery_worker.run(settings, device, threads)
+    raise typer.Exit(code)
 
 
 def migrate(data_dir: DataDir = None) -> None:
