@@ -75,7 +75,7 @@ class Columns:
             return self.model
         last = self._base
         if last is None or last[0] is not base:
-            last = self._base = (base, base.values(self.tile, np.float64))
+            last = self._base = (base, base.values(self.tile, self.dtype))
         return last[1]
 
 

@@ -155,7 +155,7 @@ class Combiner:
             moments = norms_and_products(columns, kernels, delta if "products" in self.reads else None)
             part["norms"], part["products"] = moments[0].copy(), moments[2].copy()
         if self.reads & {"extent", "aggregate"}:
-            part["aggregate"] = values = kernels.get(delta)
+            part["aggregate"] = values = kernels.get(delta).copy()
             low, high = values.min(), values.max()
             peak = max(high, -low, np.finfo(np.float64).tiny)
             part["extent"] = np.array([peak * np.sqrt(np.square(values / peak).sum()), low, high])

@@ -53,17 +53,19 @@ class Aggregation:
         with Deltas(self.model, self._checked_updates(), self.method.frozen) as deltas:
             expected = self.updates_per_round or len(self.updates)
             passes = Passes(self.method, deltas, self.state or State(), self.device, self.threads, expected)
-            if stage == "survey":
-                return passes.survey_shard(index, self.shards, out)
-            if stage == "plan":
-                return passes.plan_shards(earlier["survey"], out)
-            if stage == "combine":
-                return passes.combine_shard(earlier.get("plan", ()), index, self.shards, out)
-            if stage == "assemble":
-                result = passes.assemble_shards(earlier.get("plan", ()), earlier["combine"], out, state_out)
-            else:
-                result = passes.whole(out, state_out)
-        if self.method.privacy:
+            plan, result = earlier.get("plan", ()), None
+            match stage:
+                case "survey":
+                    passes.survey_shard(index, self.shards, out)
+                case "plan":
+                    passes.plan_shards(earlier["survey"], out)
+                case "combine":
+                    passes.combine_shard(plan, index, self.shards, out)
+                case "assemble":
+                    result = passes.assemble_shards(plan, earlier["combine"], out, state_out)
+                case "whole":
+                    result = passes.whole(out, state_out)
+        if result and self.method.privacy:
             result.measurements["epsilon"] = self.method.privacy.epsilon(self.rounds_spent + 1)
         return result
 

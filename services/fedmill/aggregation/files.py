@@ -66,19 +66,21 @@ class File:
         """Fills ``out``, whose type must hold every value of the runs."""
         requests: list[Request] = []
         pending = []
-        for run in runs:
-            raw = target = out[run.column : run.column + run.size]
-            if run.dtype != out.dtype:
-                raw, scales = np.empty(run.size, run.dtype), None
-                if run.scales:
-                    scales = np.empty(block_count(run.scales[1] + run.size), np.float32)
-                    requests.append((run.scales[0] + self.shift, bytes_of(scales)))
-                pending.append((run, raw, scales, target))
-            requests.append((run.offset + self.shift, bytes_of(raw)))
+        memory, itemsize = (None, 0) if out.dtype == object else (bytes_of(out), out.itemsize)
+        for offset, dtype, column, size, blocks in runs:
+            if memory and dtype == out.dtype:
+                requests.append((offset + self.shift, memory[column * itemsize : (column + size) * itemsize]))
+                continue
+            raw, scales = np.empty(size, dtype), None
+            requests.append((offset + self.shift, bytes_of(raw)))
+            if blocks:
+                scales = np.empty(block_count(blocks[1] + size), np.float32)
+                requests.append((blocks[0] + self.shift, bytes_of(scales)))
+            pending.append((raw, scales, blocks, out[column : column + size]))
         self.reader.fill(requests)
-        for run, raw, scales, target in pending:
-            if run.scales:
-                widen_blocks(raw, scales, run.scales[1], target)
+        for raw, scales, blocks, target in pending:
+            if blocks:
+                widen_blocks(raw, scales, blocks[1], target)
             else:
                 widen(raw, target)
 
@@ -87,12 +89,13 @@ class File:
         offset = runs[0].offset + self.shift
         if len(runs) > 1 or runs[0].dtype != dtype or offset % dtype.itemsize:
             return None
-        data = self.reader.view(offset, runs[0].size * dtype.itemsize)
-        return None if data is None else np.frombuffer(data, dtype)
+        return self.reader.view(offset, runs[0].size, dtype)
 
-    def values(self, tile: Tile, dtype: Any, prefix: str = "") -> NDArray[Any]:
-        out = np.empty(tile.width, dtype)
-        self.read(self.form.runs(tile, prefix), out)
+    def values(self, tile: Tile, dtype: np.dtype[Any], prefix: str = "") -> NDArray[Any]:
+        runs = self.form.runs(tile, prefix)
+        out = self.view(runs, dtype)
+        if out is None:
+            self.read(runs, out := np.empty(tile.width, dtype))
         return out
 
 

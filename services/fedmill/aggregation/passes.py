@@ -25,7 +25,7 @@ from fedmill.aggregation.writing import ModelWriter
 from fedmill_client.errors import TensorMismatch
 from fedmill_client.wire.header import Header, build_header
 
-THREAD_BYTES = 24 << 20
+THREAD_BYTES = 48 << 20
 """What a thread holds of a tile that it reads a few rows at a time, with the results that wait their turn."""
 
 

@@ -2,8 +2,9 @@
 
 import mmap
 import os
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ Request = tuple[int, memoryview]
 """An offset, and the bytes to fill from there."""
 
 HEAD_BYTES = 1 << 16
+MIN_MAPPED_BYTES = 1 << 17
+HUGE_PAGE_BYTES = 2 << 20
+WINDOW_BYTES = 64 << 20
 MAX_GAP_BYTES = 1 << 18
 MAX_REQUEST_BYTES = 4 << 20
 
@@ -24,13 +28,12 @@ class Reader:
     """Safe to share between threads."""
 
     size: int
-    remote = False
 
     def fill(self, requests: Sequence[Request]) -> None:
         raise NotImplementedError
 
-    def view(self, offset: int, length: int) -> Any:
-        """Those bytes without a copy, for as long as the result is held; None where a copy is cheaper."""
+    def view(self, offset: int, count: int, dtype: np.dtype[Any]) -> NDArray[Any] | None:
+        """Those values without a copy, and not to be changed; None where a copy is cheaper."""
         return None
 
     def read(self, offset: int, length: int) -> bytes:
@@ -59,15 +62,10 @@ class Local(Reader):
     def __init__(self, path: Path, keep_open: bool) -> None:
         self._path, self.size = path, path.stat().st_size
         self._kept = os.open(path, os.O_RDONLY) if keep_open else None
+        self._window: tuple[int, mmap.mmap | None] = (0, None)
 
-    @contextmanager
-    def _opened(self) -> Iterator[int]:
-        descriptor = os.open(self._path, os.O_RDONLY) if self._kept is None else self._kept
-        try:
-            yield descriptor
-        finally:
-            if self._kept is None:
-                os.close(descriptor)
+    def _opened(self) -> AbstractContextManager[int]:
+        return _opened(self._path) if self._kept is None else nullcontext(self._kept)
 
     def fill(self, requests: Sequence[Request]) -> None:
         with self._opened() as descriptor:
@@ -79,25 +77,47 @@ class Local(Reader):
                 else:
                     raise OSError(f"{self._path} ends at byte {offset}, earlier than when it was opened")
 
-    def view(self, offset: int, length: int) -> Any:
-        # Only a window is mapped, so the pages leave the process with it, however large the kernel's folios.
-        if length < 1 << 17:
+    def view(self, offset: int, count: int, dtype: np.dtype[Any]) -> NDArray[Any] | None:
+        """The pages leave the process when the array is dropped.
+
+        Everything here spans whole huge pages, since one fault may map a folio of that size.
+        """
+        if count * dtype.itemsize < MIN_MAPPED_BYTES:
             return None
-        skip = offset % mmap.ALLOCATIONGRANULARITY
-        with self._opened() as descriptor:
-            window = mmap.mmap(descriptor, skip + length, access=mmap.ACCESS_COPY, offset=offset - skip)
-        return memoryview(window)[skip:]
+        first, end = offset - offset % HUGE_PAGE_BYTES, offset + count * dtype.itemsize
+        end = min(self.size, end + -end % HUGE_PAGE_BYTES)
+        start, window = self._window
+        if window is None or not start <= first <= end <= start + len(window):
+            # A little of what lies behind is kept too, for threads that are a few tiles late.
+            margin = 0 if self._kept is None else WINDOW_BYTES
+            start = max(0, first - margin // 4)
+            with self._opened() as descriptor:
+                length = min(self.size, end + margin) - start
+                window = mmap.mmap(descriptor, length, access=mmap.ACCESS_COPY, offset=start)
+            if self._kept is not None:
+                self._window = start, window
+        values = np.frombuffer(window, dtype, count, offset - start)
+        if self._kept is not None:
+            weakref.finalize(values, window.madvise, mmap.MADV_DONTNEED, first - start, end - first)
+        return values
 
     def close(self) -> None:
         if self._kept is not None:
             os.close(self._kept)
-            self._kept = None
+            self._kept, self._window = None, (0, None)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 class Remote(Reader):
     """Range requests. Reads that lie near each other become one."""
-
-    remote = True
 
     def __init__(self, ranges: Ranges) -> None:
         self._ranges, self.size = ranges, ranges.size

@@ -70,7 +70,7 @@ def cut(model: Header, groups: dict[str, Group], floats: int, integers: int) -> 
     for name, entry in model.entries.items():
         key, count = (groups[name], entry.dtype), entry.count
         width = widths[groups[name]]
-        if count > width // 4:
+        if count > min(width // 4, 1 << 15):
             for start in range(0, count, width):
                 tiles.append(Tile(*key))
                 tiles[-1].add(name, start, min(width, count - start))

@@ -11,7 +11,10 @@ from fedmill.aggregation.records import Floats
 
 
 class Kernels(Protocol):
-    """Safe to share between threads. An ``Array`` is a float64 vector on the device."""
+    """Safe to share between threads.
+
+    An ``Array`` is a float64 vector on the device. One that a recipe gave lasts until the thread's next recipe.
+    """
 
     xp: Any
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.columns import Columns, Rows
-from fedmill.aggregation.deltas import MAX_REQUESTS
 from fedmill.aggregation.kernels import ranks, sums
 from fedmill.aggregation.records import Floats
 
@@ -17,12 +16,13 @@ CACHE_LINE = 64
 
 
 class CpuKernels(threading.local):
-    """Each thread reuses one buffer for the rows that it reads: touching fresh memory costs more than a sum."""
+    """Each thread reuses its buffers: touching fresh memory costs more than a sum does."""
 
     xp: Any = np
 
     def __init__(self) -> None:
         self._buffer = np.empty(0, np.uint8)
+        self._total = np.empty(0)
 
     def working(self) -> AbstractContextManager[Any]:
         return nullcontext()
@@ -49,35 +49,35 @@ class CpuKernels(threading.local):
             # The padding keeps the rows of a chunk out of each other's cache sets.
             chunk = _aligned_zeros(padded, sums.GRAM_CHUNK + 16, dtype)
             sums.gram(columns.origin, lines, columns.absolute, chunk, out)
-            if sums.mirror(out[:count]):
+            if sums.mirror(out, lines, columns.absolute):
                 break
         return out[:count, :count]
 
     def weighted_sum(self, columns: Columns, rows: Rows, factors: Floats) -> Floats:
-        total = np.zeros(columns.width)
+        total = self._zeros(columns.width)
         lines = columns.lines(rows, self._spare(columns))
         absolutes = columns.absolute[rows].tolist()
-        for start in range(0, len(rows), 4):
-            four, absolute = list(islice(lines, 4)), absolutes[start : start + 4]
-            if absolute == absolute[:1] * 4:
-                sums.add_four(total, columns.origin, *four, absolute[0], factors[start : start + 4])
+        for start in range(0, len(rows), 8):
+            eight, absolute = tuple(islice(lines, 8)), absolutes[start : start + 8]
+            if absolute == absolute[:1] * 8:
+                sums.add_eight(total, columns.origin, eight, absolute[0], factors[start : start + 8])
             else:
-                for row in zip(four, absolute, factors[start:], strict=False):
+                for row in zip(eight, absolute, factors[start:], strict=False):
                     sums.add_one(total, columns.origin, *row)
-            del four
+            del eight  # unmaps them
         return total
 
     def middle(self, columns: Columns, rows: Rows, scales: Floats, keep: int, nearest: bool) -> Floats:
         read = np.asarray(rows)[scales != 0]
         lines = columns.read(read.tolist(), self._matrix(columns, len(read))) if len(read) else None
-        out = np.zeros(columns.width)
+        out = self._zeros(columns.width)
         if lines is None:
             return out
         before, after, dtype = columns.absolute[read], 0.0, np.dtype(np.float64)
         if (scales == 1).all() and (before == before[0]).all():
             # The values rank as their deltas do, and in their own type they are exact.
             before, after, dtype = np.zeros(len(read)), before[0], columns.dtype
-        block = _aligned_zeros(len(rows), ranks.LANES, dtype)
+        block = _aligned_zeros(len(rows) + 1, ranks.LANES, dtype)
         if not ranks.middle(
             lines, before, scales[scales != 0], columns.origin, after, keep, nearest, block, out
         ):
@@ -89,10 +89,16 @@ class CpuKernels(threading.local):
         sums.add_rounded(model, step, out)
         return out
 
+    def _zeros(self, width: int) -> Floats:
+        if len(self._total) < width:
+            self._total = np.empty(width)
+        self._total[:width] = 0
+        return self._total[:width]
+
     def _spare(self, columns: Columns) -> NDArray[Any]:
-        """Room for as many rows as are worth fetching together, in a multiple of four."""
+        """Room for as many rows as are worth fetching together, in a multiple of eight."""
         small = columns.width * columns.dtype.itemsize <= 1 << 14
-        return self._matrix(columns, 64 if small else MAX_REQUESTS // 2 if columns.deltas.remote else 4)
+        return self._matrix(columns, 64 if small else 8)
 
     def _matrix(self, columns: Columns, count: int) -> NDArray[Any]:
         size = count * columns.width * columns.dtype.itemsize

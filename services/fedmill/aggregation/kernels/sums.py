@@ -12,28 +12,23 @@ Vector = NDArray[Any]
 GRAM_CHUNK = 1024
 
 
-@compiled()
+@compiled("contract")
 def add_one(total: Floats, origin: Vector, line: Vector, absolute: float, factor: float) -> None:
     for j in range(len(total)):
         total[j] += factor * (line[j] - absolute * origin[j])
 
 
-@compiled()
-def add_four(
-    total: Floats,
-    origin: Vector,
-    a: Vector,
-    b: Vector,
-    c: Vector,
-    d: Vector,
-    absolute: float,
-    factors: Floats,
+@compiled("contract")
+def add_eight(
+    total: Floats, origin: Vector, lines: tuple[Vector, ...], absolute: float, factors: Floats
 ) -> None:
-    """The very sums of four calls of ``add_one``, with a quarter of the traffic to ``total``."""
-    fa, fb, fc, fd = factors[0], factors[1], factors[2], factors[3]
+    """Eight calls of ``add_one`` in one loop, with an eighth of the traffic to ``total``."""
+    a, b, c, d, e, f, g, h = lines
+    fa, fb, fc, fd, fe, ff, fg, fh = factors
     for j in range(len(total)):
         x = absolute * origin[j]
-        total[j] = total[j] + fa * (a[j] - x) + fb * (b[j] - x) + fc * (c[j] - x) + fd * (d[j] - x)
+        half = total[j] + fa * (a[j] - x) + fb * (b[j] - x) + fc * (c[j] - x) + fd * (d[j] - x)
+        total[j] = half + fe * (e[j] - x) + ff * (f[j] - x) + fg * (g[j] - x) + fh * (h[j] - x)
 
 
 @compiled()
@@ -91,16 +86,29 @@ def _four_by_two(chunk: Vector, i: int, k: int, width: int, out: Floats) -> None
 
 
 @compiled()
-def mirror(products: Floats) -> bool:
+def mirror(products: Floats, lines: Vector, absolute: Floats) -> bool:
     """Copies the lower triangle to the upper, and says whether float32 was enough for these products.
 
-    It was not if a square overflowed or came near underflow, or if a distance lost three digits by cancelling.
+    It was not if a square overflowed or came near underflow, or if a distance lost three digits by
+    cancelling. Rows that are the same lose nothing: their distance is exactly zero.
     """
     enough = True
-    for i in range(len(products)):
+    twin = np.arange(len(lines))
+    for i in range(len(lines)):
         enough &= products[i, i] < 1e37
         for k in range(i):
             products[k, i] = products[i, k]
             squares = products[i, i] + products[k, k]
-            enough &= squares > 1e-25 and squares - 2 * products[i, k] > 1e-3 * squares
+            if enough and not (squares > 1e-25 and squares - 2 * products[i, k] > 1e-3 * squares):
+                if twin[i] == i and absolute[i] == absolute[k] and _same(lines[i], lines[k]):
+                    twin[i] = twin[k]
+                enough = twin[i] == twin[k]
     return enough
+
+
+@compiled()
+def _same(a: Vector, b: Vector) -> bool:
+    same = True
+    for j in range(len(a)):
+        same &= a[j] == b[j]
+    return same
