@@ -8,7 +8,19 @@ from starlette.exceptions import HTTPException
 
 from fedmill.coordinator import problems
 from fedmill.coordinator.hub import Hub
-from fedmill.coordinator.routes import access, answers, events, initial, models, public, rounds, runs, tasks
+from fedmill.coordinator.routes import (
+    access,
+    answers,
+    dashboard,
+    events,
+    initial,
+    models,
+    monitoring,
+    public,
+    rounds,
+    runs,
+    tasks,
+)
 
 DESCRIPTION = """
 Trains one model across sites that cannot share their data.
@@ -25,6 +37,7 @@ _TAGS = [
     "Models",
     "Rounds",
     "Events",
+    "Monitoring",
     "Public",
 ]
 
@@ -44,7 +57,9 @@ class Coordinator(FastAPI):
         )
         self.state.hub = hub
         # Routes are tried in order, so those that sites call most come first.
-        for module in (tasks, answers, models, runs, initial, rounds, events, access, public):
+        for module in (tasks, answers, models, runs, initial, rounds, events, access):
+            self.include_router(module.router)
+        for module in (monitoring, public, dashboard):
             self.include_router(module.router)
         self.mount("/docs", public.SWAGGER_FILES)
 
