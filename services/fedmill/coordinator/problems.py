@@ -56,6 +56,5 @@ def invalid_request(error: RequestValidationError, body_type: Any) -> Invalid:
 async def on_http_error(request: Request, error: Exception) -> JSONResponse:
     """What the router itself refuses: an unknown path or method."""
     assert isinstance(error, HTTPException)
-    code = HTTPStatus(error.status_code).name.lower()
     detail = f"{error.detail}: {request.method} {request.url.path[:200]}; /docs lists the routes"
-    return problem(error.status_code, code, detail, error.headers)
+    return problem(error.status_code, "unknown_route", detail, error.headers)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill_client.errors import MalformedFile, NotFinite
+from fedmill_client.wire.blocks import SCALE_PREFIX
 from fedmill_client.wire.dtypes import DTYPES, FLOATS
 from fedmill_client.wire.header import PREFIX_BYTES, Entry, Header, header_length, parse_header
 
@@ -88,7 +89,9 @@ def check_values(name: str, values: NDArray[Any], dtype: str, bound: str) -> Non
         # Floats of one sign order as their bits do, with infinity and NaN on top. So the largest signed
         # integer is the largest positive value, and the largest unsigned one the most negative.
         width = values.itemsize
-        sign, limit = 1 << (8 * width - 1), _largest_bits(dtype, bound)
+        # An int8 block's scale must leave room for the largest integer that it multiplies.
+        headroom = 128 if name.startswith(SCALE_PREFIX) else 1
+        sign, limit = 1 << (8 * width - 1), _largest_bits(dtype, bound, headroom)
         if values.view(f"i{width}").max() <= limit and int(values.view(f"u{width}").max()) - sign <= limit:
             return
         with np.errstate(invalid="ignore"):
@@ -106,8 +109,9 @@ def check_values(name: str, values: NDArray[Any], dtype: str, bound: str) -> Non
 
 
 @cache
-def _largest_bits(dtype: str, bound: str) -> int:
+def _largest_bits(dtype: str, bound: str, headroom: int) -> int:
     """The bits of the largest value of one float type that the other's range holds."""
     limit = min(float(ml_dtypes.finfo(FLOATS[one]).max) for one in (dtype, bound))  # type: ignore[no-untyped-call]
+    limit /= headroom
     nearest = np.array(limit).astype(FLOATS[dtype])
     return int(nearest.view(f"u{nearest.itemsize}")) - (float(nearest) > limit)

@@ -1,21 +1,33 @@
 """``fedmill.simulate``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fedmill.simulation.stage import open_stage
 from fedmill.simulation.turns import Handle, Turns
 from fedmill_client import Record, SiteData, ValueType
 from fedmill_client.connection import PathLike
 from fedmill_client.errors import Invalid
-from fedmill_client.wire.tensors import is_torch
+from fedmill_client.wire.tensors import Framework, is_torch
 
 
-class Simulation(NamedTuple):
+@dataclass(frozen=True)
+class Simulation:
+    """What a simulated run leaves. It unpacks as ``rounds, model``."""
+
     rounds: list[Record]
     model: dict[str, Any]
     """The last model's weights: torch tensors if the initial ones were, else NumPy arrays."""
+    best: dict[str, Any] | None
+    """The weights of ``best``, if the run has one."""
+    models: list[Record]
+    """The inventory, with each model's ``metrics`` from the sites' reports."""
+    matrix: Record
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.rounds, self.model))
 
 
 def simulate(
@@ -44,4 +56,11 @@ def simulate(
         run = stage.admin.runs.create(spec, model)
         rounds = list(Turns(stage, run, handle, concurrency).rounds())
         uses_torch = isinstance(model, Mapping) and any(map(is_torch, model.values()))
-        return Simulation(rounds, run.model("latest").weights("torch" if uses_torch else "numpy"))
+        framework: Framework = "torch" if uses_torch else "numpy"
+        return Simulation(
+            rounds,
+            run.model("latest").weights(framework),
+            run.model("best").weights(framework) if run.best else None,
+            [Record(dict(entry)) for entry in run.models()],
+            run.matrix(),
+        )
