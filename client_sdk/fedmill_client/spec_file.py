@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -40,16 +42,29 @@ for _tag, _pattern in {
 def read_spec(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
-        document = json.loads(content) if path.suffix.lower() == ".json" else yaml.load(content, _Loader)
     except OSError as error:
         raise InvalidSpec(f"cannot read {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        where = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InvalidSpec(f"{path}{where}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InvalidSpec(f"{path}: {' '.join(str(error).split())}") from None
+    with _reporting(str(path)):
+        document = json.loads(content) if path.suffix.lower() == ".json" else yaml.load(content, _Loader)
     if not isinstance(document, dict):
         raise InvalidSpec(f"{path} must hold keys with their values, such as `rounds: 20`")
     document.pop("$schema", None)
     return document
+
+
+def read_value(text: str, source: str) -> Any:
+    """One value, as it would be read from a spec file."""
+    with _reporting(source):
+        return yaml.load(text, _Loader)
+
+
+@contextmanager
+def _reporting(source: str) -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise InvalidSpec(f"{source}{where}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InvalidSpec(f"{source}: {' '.join(str(error).split())}") from None

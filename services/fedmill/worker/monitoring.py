@@ -1,42 +1,37 @@
 """A worker's own ``/metrics``, for Prometheus."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
-from prometheus_client import Metric, start_http_server
+import billiard
+from prometheus_client import ProcessCollector, start_http_server
 
 from fedmill.federation import monitoring
 from fedmill.logs import log
 from fedmill.settings import Settings
-from fedmill.storage.store import Store
 from fedmill.worker.runner import Identity
 from fedmill_client.errors import Invalid
 
 
-@dataclass(frozen=True)
-class _Own:
-    store: Store
-    name: str
-
-    def collect(self) -> Iterable[Metric]:
-        return monitoring.read(self.store, lambda tx: monitoring.of_worker(tx, self.name))
-
-
 @contextmanager
 def serving(settings: Settings, device: str, host: str, port: int) -> Iterator[None]:
-    """Answers on this port, to anyone who can reach it, until the block ends."""
-    store = settings.open_store()
-    registry = monitoring.process_registry()
-    registry.register(_Own(store, Identity.of_this_process(device).name))
-    try:
-        server, _ = start_http_server(port, host, registry)
-    except OSError as error:
-        raise Invalid(f"cannot serve metrics on {host} port {port}: {error.strerror}") from None
-    log.info("metrics.serving", host=host, port=server.server_port)
-    try:
-        yield
-    finally:
-        server.shutdown()
-        server.server_close()
-        store.close()
+    """Answers whoever can reach this port, so it names no run and no site."""
+    name = Identity.of_this_process(device).name
+    with closing(settings.open_store()) as store:
+        registry = monitoring.registry(store, lambda tx: monitoring.of_worker(tx, name))
+        ProcessCollector("fedmill_job", _job_process, registry=registry)
+        try:
+            server, _ = start_http_server(port, host, registry)
+        except OSError as error:
+            raise Invalid(f"cannot serve metrics on {host} port {port}: {error.strerror}") from None
+        log.info("metrics.serving", host=host, port=server.server_port)
+        with server:
+            try:
+                yield
+            finally:
+                server.shutdown()
+
+
+def _job_process() -> int:
+    """The id of the child that does the jobs and so uses the memory, or 0, which is no process."""
+    return next((int(child.pid) for child in billiard.active_children()), 0)

@@ -1,3 +1,34 @@
-from fastapi import APIRouter
+"""Figures for Prometheus."""
 
-router = APIRouter()
+from fastapi import APIRouter, Response
+from prometheus_client import Gauge, generate_latest
+
+from fedmill.coordinator.call import ThisCall
+from fedmill.coordinator.guard import OPERATORS, GuardedRoute, allow
+from fedmill.coordinator.parameters import TEXT
+from fedmill.federation import monitoring
+
+router = APIRouter(
+    tags=["Monitoring"], route_class=GuardedRoute, generate_unique_id_function=lambda route: route.name
+)
+
+
+@router.get(
+    "/metrics",
+    response_class=Response,
+    **allow(*OPERATORS, responses={200: {"content": {"text/plain": TEXT}}}),
+)
+async def scrape(call: ThisCall) -> Response:
+    """Rounds, rejections, bytes, the queue of jobs and the workers, in Prometheus's text format."""
+    hub = call.hub
+    registry = monitoring.registry(hub.store, monitoring.of_installation)
+    backlog = Gauge(
+        "fedmill_coordinator_backlog",
+        "Pieces of work that hold one of this process's threads or wait for one.",
+        ["lane"],
+        registry=registry,
+    )
+    for name, lane in (("sites", hub.site_lane), ("operators", hub.operator_lane), ("files", hub.file_lane)):
+        backlog.labels(name).set(lane.backlog)
+    text = await hub.operator_lane.run(lambda: generate_latest(registry))
+    return Response(text, media_type="text/plain; version=0.0.4")

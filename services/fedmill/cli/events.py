@@ -1,0 +1,80 @@
+"""The event log."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from fedmill.cli import cells
+from fedmill.cli.session import Session, connected
+from fedmill_client import Client, Record
+from fedmill_client.errors import Transient
+
+LOOK_EVERY_SECONDS = 0.5
+LOOKS_BACK = 10
+_STYLES = {
+    "red": ("failed", "cancelled", "differs"),
+    "yellow": ("rejected", "overdue", "paused", "rolled_back", "revoked"),
+    "green": ("completed", "finished", "confirmed"),
+}
+
+
+@connected
+def events(
+    session: Session,
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="Default: everything, tokens too.")
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on printing, until the run ends.")
+    ] = False,
+    tail: Annotated[
+        int | None, typer.Option(min=1, max=1000, metavar="N", help="Begin with the last N.")
+    ] = None,
+) -> None:
+    """Print who did what, and when. With --json, one object a line."""
+    if run is not None:
+        found = session.client.runs.get(run).events(tail=tail, follow=follow)
+    else:
+        found = _follow_all(session.client, tail) if follow else session.client.events(tail=tail)
+    for event in found:
+        session.stream(event, _line(event, with_run=run is None))
+
+
+def _follow_all(client: Client, tail: int | None) -> Iterator[Record]:
+    """Different runs' events can commit out of the order of their ids, so each look overlaps the last few."""
+    newest = 0
+    for event in client.events(tail=tail):
+        newest = event.id
+        yield event
+    cursors = deque([newest], maxlen=LOOKS_BACK)
+    seen: set[int] = set()
+    while True:
+        time.sleep(LOOK_EVERY_SECONDS)
+        with suppress(Transient):
+            for event in client.events(after=cursors[0]):
+                if event.id not in seen:
+                    seen.add(event.id)
+                    yield event
+            cursors.append(max(seen, default=cursors[-1]))
+            seen = {id for id in seen if id > cursors[0]}
+
+
+def _line(event: Record, with_run: bool) -> Text:
+    style = next((style for style, endings in _STYLES.items() if event.kind.endswith(endings)), "")
+    detail = {"run": event.run if with_run else None, **event.detail}
+    if isinstance(detail.get("sha256"), str):
+        detail["sha256"] = f"{detail['sha256'][:8]}…"
+    if event.actor not in ("fedmill", f"site:{detail.get('site')}"):
+        detail["by"] = event.actor
+    line = Text.assemble((cells.clock(event.at), "dim"), "  ", cells.cell(event.kind.ljust(17), style))
+    for key, value in detail.items():
+        if value is not None:
+            shown = repr(value) if isinstance(value, str) and " " in value else value
+            line.append_text(Text.assemble(" ", cells.cell(f"{key}=", "dim"), cells.cell(shown)))
+    line.rstrip()
+    return line

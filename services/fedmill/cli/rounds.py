@@ -1,0 +1,138 @@
+"""Rounds, their tasks, and verifying them."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import typer
+from rich.text import Text
+
+from fedmill.cli import cells
+from fedmill.cli.exits import BadOutcome
+from fedmill.cli.parameters import RoundNumber, RunName, Timeout
+from fedmill.cli.session import Session, connected
+from fedmill.cli.tables import Column, Table, facts, figure_columns, section
+from fedmill_client import Record
+
+rounds = typer.Typer(help="See what each round, and each site in it, did.", no_args_is_help=True)
+
+
+@rounds.command("list")
+@connected
+def list_rounds(session: Session, run: RunName) -> None:
+    """List a run's rounds with their metrics."""
+    found = session.client.runs.get(run).rounds()
+    session.show(found, round_table(found))
+
+
+@rounds.command()
+@connected
+def show(session: Session, run: RunName, number: RoundNumber) -> None:
+    """Show a round, with each site's progress, update, failure or rejection."""
+    found = session.client.runs.get(run)
+    round, tasks = found.round(number), found.tasks(number)
+    phases = {phase: round[f"{phase}_seconds"] for phase in ("waiting", "queued", "aggregating")}
+    overview = {
+        "Round": cells.cell(f"{round.number} of run {round.run}", "bold"),
+        "State": _state(round),
+        "Reason": round.reason,
+        "Invited": round.invited,
+        "Updates": f"{round.accepted:,} of {round.settings['updates_per_round']:,} accepted; "
+        f"{cells.count(round.joined, 'site')} joined",
+        "Rejected": cells.figures(round.rejections),
+        "Model": round.model and f"{round.model}, from {round.base}, on {round.device}",
+        "Verified": round.verification and cells.state(round.verification["state"]),
+        "Moved": f"{cells.size(round.bytes_uploaded)} up, {cells.size(round.bytes_downloaded)} down",
+        "Time": ", ".join(
+            f"{cells.span(time)} {phase}" for phase, time in phases.items() if time is not None
+        ),
+        "Opened": cells.moment(round.opened_at),
+        "Deadline": None if round.ended_at else cells.moment(round.deadline_at),
+        "Settings": cells.compact({key: value for key, value in round.settings.items() if value is not None})[
+            1:-1
+        ],
+        "Metrics": cells.figures(round.metrics),
+    }
+    measurements = {
+        name: cells.figures(value) if isinstance(value, dict) else cells.figure(value)
+        for name, value in round.measurements.items()
+    }
+    session.show(
+        {**round, "tasks": tasks},
+        facts(overview),
+        *section("Measurements", facts(measurements)),
+        *section("Tasks", task_table(tasks)),
+    )
+
+
+@connected
+def verify(session: Session, run: RunName, number: RoundNumber, timeout: Timeout = None) -> None:
+    """Recompute a round from its kept updates, and confirm its model's digest."""
+    found = session.client.runs.get(run)
+    with session.err.status(f"A worker is recomputing round {number}"):
+        result = found.verify(number, timeout)
+    model = found.model(found.round(number).model)
+    if result.state == "confirmed":
+        session.show(
+            result, f"Round {number} is confirmed: its updates give {model.name}, SHA-256 {model.sha256}."
+        )
+        return
+    session.show(result)
+    if result.state == "differs":
+        raise BadOutcome(f"round {number} gives SHA-256 {result.sha256}, but {model.name} has {model.sha256}")
+    raise BadOutcome(f"round {number} could not be recomputed: {result.reason}")
+
+
+def round_table(found: Sequence[Record]) -> Table:
+    columns = [
+        Column("ROUND", lambda round: round.number, right=True),
+        Column("STATE", _state),
+        Column(
+            "UPDATES", lambda round: f"{round.accepted:,}/{round.settings['updates_per_round']:,}", right=True
+        ),
+        Column("REJECTED", lambda round: cells.cell(round.rejected or None, "yellow"), right=True),
+        Column("MODEL", lambda round: round.model),
+        Column("TIME", time_taken, right=True),
+        *figure_columns(found, lambda round: round.metrics),
+        Column("REASON", lambda round: round.reason, prose=True, spare=True),
+    ]
+    return Table(columns, found, "No rounds yet.")
+
+
+def task_table(tasks: Sequence[Record]) -> Table:
+    columns = [
+        Column("SITE", lambda task: task.site),
+        Column("STATE", lambda task: cells.state(task_state(task))),
+        Column("EXAMPLES", lambda task: task.examples, right=True),
+        *figure_columns(tasks, lambda task: task.metrics),
+        Column("NOTE", task_note, prose=True),
+    ]
+    return Table(columns, sorted(tasks, key=lambda task: task.site))
+
+
+def task_state(task: Record) -> str:
+    if task.state != "open":
+        return str(task.state)
+    return "refused" if task.rejection else "training" if task.kind == "train" else "evaluating"
+
+
+def task_note(task: Record) -> str | None:
+    """The most pressing thing that is known of a task."""
+    if task.state == "failed":
+        field = task.failure["field"]
+        return f"{task.failure['reason']}{f' (field {field})' if field else ''}"
+    if task.rejection:
+        earlier = "refused earlier, " if task.state == "answered" else ""
+        return f"{earlier}{task.rejection['code']}: {task.rejection['detail']}"
+    if task.progress and task.state == "open":
+        progress = Record(task.progress)
+        share = None if progress.fraction is None else f"{progress.fraction:.0%}"
+        return " ".join(filter(None, (share, progress.message, f"({cells.relative(progress.at)})")))
+    return cells.compact(task["extras"]) if task["extras"] else None
+
+
+def time_taken(round: Record) -> str:
+    return cells.span(max(((round.ended_at or datetime.now(UTC)) - round.opened_at).total_seconds(), 0))
+
+
+def _state(round: Record) -> Text:
+    return cells.state("overdue" if round.overdue and round.state == "open" else round.state)

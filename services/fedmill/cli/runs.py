@@ -1,0 +1,253 @@
+"""Creating, steering and looking at runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Group
+from rich.live import Live
+
+from fedmill.cli import cells, watch
+from fedmill.cli.exits import BadOutcome
+from fedmill.cli.parameters import ModelName, RunName, Timeout, Yes, confirm, duration
+from fedmill.cli.session import Session, connected
+from fedmill.cli.tables import Column, Table, facts, section
+from fedmill_client import Run
+from fedmill_client.errors import Conflict, Invalid
+from fedmill_client.spec_file import read_value
+from fedmill_client.wire import values
+
+runs = typer.Typer(help="Create and steer runs.", no_args_is_help=True)
+_OPTIONAL = ("updates_per_round", "min_updates", "deadline", "grace")
+
+
+@runs.command()
+@connected
+def create(
+    session: Session,
+    spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML or JSON file.")],
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The initial model: .safetensors, .pt or .npz.")
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="RUN[:MODEL]", help="Start from another run's model, by default latest."
+        ),
+    ] = None,
+    start: Annotated[bool, typer.Option("--start", help="Start it at once.")] = False,
+) -> None:
+    """Create a run from its spec."""
+    if model and source:
+        raise typer.BadParameter("give --model or --from, not both")
+    if start and not (model or source):
+        raise typer.BadParameter("--start needs an initial model; give --model or --from")
+    other, _, name = (source or "").partition(":")
+    run = session.client.runs.create(
+        spec, session.client.runs.get(other).model(name or "latest") if source else model
+    )
+    _report(session, run.start() if start else run)
+    if start:
+        session.hint(f"Follow it with `fedmill watch {run.name}`.")
+    elif run.latest:
+        session.hint(f"Start it with `fedmill runs start {run.name}`.")
+    else:
+        session.hint(f"Give it one with `fedmill models import {run.name} FILE`.")
+
+
+@runs.command("list")
+@connected
+def list_runs(session: Session) -> None:
+    """List the runs, with what each is waiting for."""
+    found = session.client.runs.list()
+    # A site's token sees only names and states.
+    columns = [
+        Column("RUN", lambda run: run.name),
+        Column("STATE", lambda run: cells.state(run.state)),
+        Column("ROUNDS", lambda run: _progress(run, "/") if "spec" in run else None, right=True),
+        Column("LATEST", lambda run: run.get("latest"), spare=True),
+        Column("BEST", lambda run: run.get("best"), spare=True),
+        Column("STATUS", lambda run: run.get("waiting_for") or run.get("reason"), prose=True),
+    ]
+    session.show(found, Table(columns, found, "No runs yet. Create one with `fedmill runs create SPEC`."))
+
+
+@runs.command()
+@connected
+def show(session: Session, name: RunName) -> None:
+    """Show a run, what it is waiting for, and its spec."""
+    run = session.client.runs.get(name)
+    overview = {
+        "Run": cells.cell(run.name, "bold"),
+        "State": cells.state(run.state),
+        "Status": run.waiting_for or run.reason,
+        "Rounds": f"{_progress(run, ' of ')} completed",
+        "Latest": run.latest,
+        "Best": run.best,
+        "Epsilon": cells.figure(run.epsilon),
+        "Created": cells.moment(run.created_at),
+        "Started": cells.moment(run.started_at),
+        "Ended": cells.moment(run.ended_at),
+    }
+    counts = {kind: cells.figures(counted) for kind, counted in (run.contract_counts or {}).items()}
+    spec = {key: _without_nulls(value) for key, value in run.spec.items() if key != "config"}
+    spec = {
+        "rounds": spec["rounds"],
+        "sites": spec["sites"],
+        "config": run.spec["config"],
+        **spec,
+        "name": None,
+    }
+    session.show(run, facts(overview), *section("Contract", facts(counts)), *section("Spec", facts(spec)))
+
+
+@runs.command()
+@connected
+def start(session: Session, name: RunName) -> None:
+    """Open a run's first round."""
+    _report(session, session.client.runs.get(name).start())
+
+
+@runs.command()
+@connected
+def pause(session: Session, name: RunName) -> None:
+    """Stop new tasks and the clock. Open tasks can still be answered."""
+    _report(session, session.client.runs.get(name).pause())
+
+
+@runs.command()
+@connected
+def resume(session: Session, name: RunName) -> None:
+    """Go on from a pause."""
+    _report(session, session.client.runs.get(name).resume())
+
+
+@runs.command()
+@connected
+def cancel(session: Session, name: RunName, yes: Yes = False) -> None:
+    """End a run for good. Its models stay."""
+    run = session.client.runs.get(name)
+    confirm(f"Cancel run {run.name}? It cannot be resumed.", yes)
+    _report(session, run.cancel())
+
+
+@runs.command()
+@connected
+def rollback(session: Session, name: RunName, model: ModelName) -> None:
+    """Make an earlier model the start of a paused run's next round."""
+    run = session.client.runs.get(name).rollback(model)
+    session.show(run, f"Run {run.name} will go on from {run.latest}.")
+    session.hint(f"Resume it with `fedmill runs resume {run.name}`.")
+
+
+@runs.command()
+@connected
+def change(
+    session: Session,
+    name: RunName,
+    rounds: Annotated[int | None, typer.Option(metavar="N", help="How many rounds to complete.")] = None,
+    updates_per_round: Annotated[
+        int | None, typer.Option(metavar="N", help="Updates that close a round.")
+    ] = None,
+    min_updates: Annotated[
+        int | None, typer.Option(metavar="N", help="Enough after a deadline or grace.")
+    ] = None,
+    deadline: Annotated[float | None, duration("From a round's first request for a task.")] = None,
+    grace: Annotated[float | None, duration("From a round's reaching min_updates.")] = None,
+    config: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Set a key of config, and keep the others.")
+    ] = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help=f"Remove config.KEY, {', '.join(_OPTIONAL)}.")
+    ] = None,
+) -> None:
+    """Change a run's settings, from the next round on."""
+    given = zip(
+        ("rounds", *_OPTIONAL), (rounds, updates_per_round, min_updates, deadline, grace), strict=True
+    )
+    changes: dict[str, Any] = {key: value for key, value in given if value is not None}
+    removed = []
+    for key in unset or ():
+        if key.startswith("config."):
+            removed.append(key.removeprefix("config."))
+        elif (setting := key.replace("-", "_")) not in _OPTIONAL:
+            raise typer.BadParameter(f"--unset takes config.KEY, {', '.join(_OPTIONAL)}; not {key!r}")
+        elif changes.setdefault(setting, None) is not None:
+            raise typer.BadParameter(f"{key} is both set and unset")
+    if not (changes or config or removed):
+        raise typer.BadParameter("say what to change, such as --rounds 40")
+    run = session.client.runs.get(name)
+    if config or removed:
+        changes["config"] = _changed_config(run, config or [], removed)
+    run.change(**changes)
+    now = {key: cells.compact(run.spec[key]) for key in changes}
+    session.show(run, f"From its next round on, run {run.name} has:", facts(now))
+
+
+@runs.command()
+@connected
+def delete(session: Session, name: RunName, yes: Yes = False) -> None:
+    """Delete a run that is not under way, with its models and records."""
+    run = session.client.runs.get(name)
+    confirm(f"Delete run {run.name} and all its models?", yes)
+    run.delete()
+    session.show(run, f"Run {run.name} is deleted.")
+
+
+@runs.command()
+@connected
+def wait(session: Session, name: RunName, timeout: Timeout = None) -> None:
+    """Wait until a run has finished. Fails if it is cancelled, or paused by a failed round."""
+    run = session.client.runs.get(name)
+    progress = Live(
+        get_renderable=lambda: Group(*watch.heading(run)),
+        console=session.err,
+        transient=True,
+        redirect_stdout=False,
+    )
+    try:
+        if session.err.is_interactive:
+            progress.start()
+        run.wait(timeout)
+    except Conflict as error:
+        raise BadOutcome(error.detail) from None
+    finally:
+        progress.stop()
+    watch.require_finished(run)
+    _report(session, run)
+
+
+def _report(session: Session, run: Run) -> None:
+    if run.ended_at:
+        status = f"Completed rounds: {_progress(run, ' of ')}{f'; {run.reason}' if run.reason else ''}."
+    else:
+        status = run.waiting_for if run.state != "paused" or run.reason else ""
+    session.show(run, f"Run {run.name} is {run.state}. {status}".rstrip())
+
+
+def _progress(run: Run, between: str) -> str:
+    return f"{run.completed_rounds:,}{between}{run.total_rounds:,}"
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(item) for key, item in value.items() if item not in (None, {}, [])}
+    return value
+
+
+def _changed_config(run: Run, pairs: list[str], removed: list[str]) -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = values.decode(run.spec["config"], (), "config")
+    except (Invalid, ImportError) as error:
+        raise Invalid(f"this config can be changed only through the SDK: {error}") from None
+    for key in removed:
+        if key not in config:
+            raise Invalid(f"config has no key {key!r}; it has {', '.join(map(str, config)) or 'none'}")
+        del config[key]
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not (key.strip() and equals):
+            raise typer.BadParameter(f"--config takes KEY=VALUE, such as lr=0.01; not {pair!r}")
+        config[key.strip()] = read_value(text, f"--config {key}")
+    return config
