@@ -1,16 +1,20 @@
 """The Helm chart renders to valid Kubernetes objects that refer to one another rightly."""
 
 import json
+import re
 import subprocess
 from importlib.metadata import version
 
 import kubernetes_validate
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from fedmill.cli import app
 from tests.support.programs import ROOT, require
 
 CHART = ROOT / "deploy/helm/fedmill"
+KUBERNETES = ["1.30", kubernetes_validate.utils.latest_version()]
 LEAST = {
     "image": {"repository": "example/fedmill"},
     "existingSecret": "settings",
@@ -65,7 +69,7 @@ def test_helm_lint_finds_nothing(values):
 
 
 @both_values
-@pytest.mark.parametrize("kubernetes", ["1.30", kubernetes_validate.utils.latest_version()])
+@pytest.mark.parametrize("kubernetes", KUBERNETES)
 def test_every_object_passes_the_strict_schema(values, kubernetes):
     objects = render(values)
     assert len(objects) >= 7
@@ -156,3 +160,24 @@ def test_a_missing_or_wrong_value_is_refused_by_name(change, named):
     result = helm("template", "fedmill", values=LEAST | change)
     assert result.returncode != 0
     assert named in result.stderr
+
+
+def test_the_values_in_the_manual_render_valid_objects():
+    first, pools = map(
+        yaml.safe_load, re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text())
+    )
+    assert set(pods(render(first | pools))) == {"coordinator", "migrate", "worker-cpu", "worker-large"}
+    for item in [*render(first).values(), *render(first | pools).values()]:
+        for kubernetes in KUBERNETES:
+            kubernetes_validate.validate(item, kubernetes, strict=True)
+
+
+def test_fedmill_knows_every_command_and_flag_that_the_pods_use():
+    def parses(arguments):
+        return CliRunner().invoke(app, [*arguments, "--help"]).exit_code == 0
+
+    found = {name: container(pod) for name, pod in pods(render(EVERYTHING)).items()}
+    probe = found["worker-gpu"]["readinessProbe"]["exec"]["command"]
+    for arguments in [probe[1:], *(found[name]["args"] for name in ["coordinator", "migrate", "worker-gpu"])]:
+        assert parses(arguments), arguments
+    assert not parses(["worker", "--no-such-flag"])

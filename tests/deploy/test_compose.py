@@ -75,8 +75,7 @@ def test_the_services_complete_a_run_and_stop_cleanly(tmp_path):
         assert not list(stack.folder("coordinator", "data").glob("*.db"))
         for name in ["worker", "coordinator"]:
             process = stack.processes[name]
-            # An engine takes death by the signal that it sent for a clean stop, too.
-            assert process.stop() in (0, -process.stop_signal), process.output()
+            assert process.stop() == 0, process.output()
             assert not stack.healthy(name)
             assert PASSWORD not in process.output()
 

@@ -45,7 +45,7 @@ spec:
             periodSeconds: 2
             failureThreshold: 90
           livenessProbe:
-            httpGet: {path: /metrics, port: metrics}
+            tcpSocket: {port: metrics}
             periodSeconds: 30
             timeoutSeconds: 15
 {{- end }}
