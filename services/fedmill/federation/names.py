@@ -14,6 +14,10 @@ NAME_RULE = "use letters, digits, '.', '_' and '-', and begin with a letter or a
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=MAX_NAME_LENGTH)]
 
 
+def is_name(text: str) -> bool:
+    return len(text) <= MAX_NAME_LENGTH and re.fullmatch(NAME_PATTERN, text) is not None
+
+
 def is_storable(text: str) -> bool:
     """Whether text from a URL could be a name that we hold. Postgres fails on NUL rather than find nothing."""
     return re.fullmatch(r"[A-Za-z0-9._:-]{1,200}", text) is not None

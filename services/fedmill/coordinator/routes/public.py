@@ -49,7 +49,10 @@ async def readiness(request: Request) -> Response:
 @router.get("/spec.schema.json")
 def spec_schema() -> dict[str, Any]:
     """The JSON Schema of a run's spec, for editors."""
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Spec.model_json_schema()}
+    schema = Spec.model_json_schema()
+    # A JSON file names its schema under this key, which the SDK drops when it reads the file.
+    schema["properties"]["$schema"] = {"type": "string"}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 @router.get("/docs", include_in_schema=False)

@@ -1,10 +1,11 @@
 """The spec's ``contract``: what updates and reports must hold, and what they must not."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
+from fedmill.federation.spec.shorthand import shorthand
 from fedmill_client.wire.contract import CUSTOM_PREFIX, TYPES, is_blocked
 from fedmill_client.wire.forms import TYPE_NAME
 from fedmill_client.wire.metrics import MAX_METRICS, MAX_NAME_LENGTH
@@ -31,11 +32,6 @@ class _Term(BaseModel):
     required: StrictBool = Field(default=True, description="Whether the name must be present.")
     nullable: StrictBool = Field(default=False, description="Whether its value may be null.")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_type_alone(cls, value: Any) -> Any:
-        return {"type": value} if isinstance(value, str) else value
-
 
 class MetricTerm(_Term):
     """What one metric must be. The type's name alone stands for a required metric that is never null."""
@@ -56,10 +52,10 @@ class Terms(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    metrics: dict[Name, MetricTerm] = Field(
+    metrics: dict[Name, Annotated[MetricTerm, shorthand(MetricTerm, "type")]] = Field(
         default={}, max_length=MAX_METRICS, description="What each metric must be, by name."
     )
-    extras: dict[Name, ExtraTerm] = Field(
+    extras: dict[Name, Annotated[ExtraTerm, shorthand(ExtraTerm, "type")]] = Field(
         default={}, max_length=100, description="What each extra must be, by name."
     )
     blocked: list[Name] = Field(

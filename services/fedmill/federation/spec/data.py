@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
 
+from fedmill.federation.spec.shorthand import shorthand
 from fedmill_client.data.declared import DTYPE_NAMES, parse_type
 from fedmill_client.errors import DataError
 
@@ -34,11 +35,6 @@ class DataField(BaseModel):
     )
     nullable: StrictBool = Field(default=False, description="Whether a float may be missing, as NaN.")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_dtype_alone(cls, value: Any) -> Any:
-        return {"dtype": value} if isinstance(value, str) else value
-
 
 class Data(BaseModel):
     """Describes the sites' data without moving it. Give either ``uri`` or ``uris``."""
@@ -51,8 +47,8 @@ class Data(BaseModel):
     uris: dict[str, Uri] | None = Field(
         default=None, min_length=1, description="A URI for each site, by name. Only these sites take part."
     )
-    type: dict[Annotated[str, Field(max_length=128)], DataField] = Field(
-        min_length=1, max_length=10_000, description="The fields of the data, by name."
+    type: dict[Annotated[str, Field(max_length=128)], Annotated[DataField, shorthand(DataField, "dtype")]] = (
+        Field(min_length=1, max_length=10_000, description="The fields of the data, by name.")
     )
     transform: str | None = Field(
         default=None,

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from fedmill.aggregation.method import Method
-from fedmill.federation.names import Name
+from fedmill.federation.names import NAME_RULE, Name, is_name
 from fedmill.federation.spec.contract import Contract
 from fedmill.federation.spec.data import Data
 from fedmill.federation.spec.problems import explain
@@ -124,7 +124,9 @@ class Spec(Method):
     data: Data | None = None
     contract: Contract | None = None
 
-    @field_validator("sites", mode="wrap")
+    @field_validator(
+        "sites", mode="wrap", json_schema_input_type=list[Name | int | Literal["*"]] | Literal["*"]
+    )
     @classmethod
     def _sites(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         if value in ("*", ["*"]):
@@ -178,6 +180,8 @@ class Spec(Method):
         return self
 
     def _quorum_problem(self) -> str | None:
+        if self.data and (odd := [site for site in self.data.sites or () if not is_name(site)]):
+            return f"data: {odd[0][:80]!r} is not a valid name; {NAME_RULE}"
         if self.members and self.sites != "*" and (strangers := self.members.difference(self.sites)):
             return f"data: {min(strangers)!r} has a URI but is not in sites; add it there or remove its URI"
         if not self.wanted:
