@@ -86,7 +86,9 @@ class Stack:
         self.workers.append(
             self._exits.enter_context(Process([*FEDMILL, "worker", *arguments], self.env, log=log))
         )
-        return self.workers[-1]
+        worker = self.workers[-1]
+        worker.wait_until(lambda: "worker.started" in worker.output(), timeout=90, what="the worker to start")
+        return worker
 
     def client(self, token, **options):
         options = {"url": self.url, "cache_dir": self.directory / "cache", "patience": 30} | options
