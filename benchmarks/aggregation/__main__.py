@@ -40,12 +40,14 @@ COMPOSITIONS = {
     "clip + median": {"filters": {"type": "clip", "norm": 1}, "aggregator": "median"},
     "mean + three measurements": {"measurements": ["update_norm", "cosine", "aggregate_norm"]},
 }
-TARGETS = {
-    "mean": ("nvflare", 2.5),
-    "median": ("flower", 20),
-    "trimmed_mean": ("flower", 20),
-    "krum": ("flower", 60),
-}
+CONTESTS = [
+    # rule, peer, what theirs.py runs, its repeats, the label, and the speed-up to reach
+    ("mean", "nvflare", "bytes", 5, "NVFlare, from bytes in memory", 2.5),
+    ("mean", "nvflare", "mapped", 9, "NVFlare, from mapped files", 2.5),
+    ("median", "flower", "median", 1, "Flower", 20),
+    ("trimmed_mean", "flower", "trimmed_mean", 1, "Flower", 20),
+    ("krum", "flower", "krum", 1, "Flower", 60),
+]
 
 
 class Cost(NamedTuple):
@@ -84,16 +86,15 @@ def peers(directory: Path) -> list[str]:
     read = ours(inputs, None, 9).seconds
     print(f"Reading the files once: {read:.3f} s\n")
     heading("Rule", "fedmill", "× the read", "Peer", "", "Speed-up", "Target")
-    for rule, (peer, target) in TARGETS.items():
+    for rule, peer, what, repeats, label, target in CONTESTS:
         cost = ours(inputs, RULES[rule], 9)
-        repeats = 9 if peer == "nvflare" else 1
-        theirs = measure(python_of(peer), "theirs.py", inputs, rule, repeats, inputs / "theirs.npy")
+        theirs = measure(python_of(peer), "theirs.py", inputs, what, repeats, inputs / "theirs.npy")
         np.testing.assert_allclose(
             load(inputs / "result")[COMPARED], np.load(inputs / "theirs.npy"), atol=1e-6
         )
         ratio = theirs.seconds / cost.seconds
-        row(f"`{rule}`", cost, f"{cost.seconds / read:.1f}", peer, theirs, f"{ratio:.1f}×", f"{target}×")
-        misses += [f"{rule} is {ratio:.2f} times as fast as {peer}, not {target}"] * (ratio < target)
+        row(f"`{rule}`", cost, f"{cost.seconds / read:.1f}", label, theirs, f"{ratio:.1f}×", f"{target}×")
+        misses += [f"{rule} is {ratio:.2f} times as fast as {label}, not {target}"] * (ratio < target)
     return misses
 
 

@@ -43,7 +43,8 @@ def write_round(directory: Path, *, sites: int, distinct: int, copies: int = 1) 
 
     def save(tensors: dict[str, np.ndarray], name: str, metadata: dict[str, str]) -> None:
         repeated = {f"{copy}.{key}": value for copy in range(copies) for key, value in tensors.items()}
-        TensorFile(repeated, metadata).save(directory / name)
+        # One write leaves the file in large folios, which are cheaper to map for every contestant.
+        (directory / name).write_bytes(b"".join(TensorFile(repeated, metadata).chunks()))
 
     save(model, "model", {})
     for site in range(sites):

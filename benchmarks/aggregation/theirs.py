@@ -1,6 +1,7 @@
 """The peers' side, run in their own environments: from serialized updates to the result in memory.
 
-Usage: theirs.py DIRECTORY RULE REPEATS OUT. One tensor of the result is saved, to be compared with fedmill's.
+Usage: theirs.py DIRECTORY bytes|mapped|RULE REPEATS OUT.
+One tensor of the result is saved, to be compared with fedmill's.
 """
 
 import json
@@ -13,18 +14,25 @@ from stopwatch import megabytes, report, updates_in
 COMPARED = "0.fc.weight"
 
 
-def nvflare(files: list[tuple[Path, int]], repeats: int) -> np.ndarray:
-    """Its tensors travel as safetensors. Each file is mapped and dropped in turn, its fastest way."""
+def nvflare(files: list[tuple[Path, int]], mapped: bool, repeats: int) -> np.ndarray:
+    """Its server decodes tensors from safetensors bytes in memory, with ``load``.
+
+    ``mapped`` is the fastest way found to feed it: straight from the files, with no copy. Either way each
+    update is dropped as soon as it is added.
+    """
     from nvflare.app_common.aggregators.weighted_aggregation_helper import WeightedAggregationHelper
-    from safetensors.torch import load_file
+    from safetensors.torch import load, load_file
+
+    baseline = megabytes("VmRSS")
+    received = [path if mapped else path.read_bytes() for path, _ in files]
 
     def work():
         helper = WeightedAggregationHelper()
-        for path, examples in files:
-            helper.add(load_file(path), float(examples), path.name, 0)
+        for update, (path, examples) in zip(received, files, strict=True):
+            helper.add(load_file(update) if mapped else load(update), float(examples), path.name, 0)
         return helper.get_result()
 
-    return report(work, repeats, megabytes("VmRSS"))[COMPARED].numpy()
+    return report(work, repeats, baseline)[COMPARED].numpy()
 
 
 def flower(files: list[tuple[Path, int]], rule: str, repeats: int) -> np.ndarray:
@@ -62,5 +70,10 @@ def read(path: Path) -> dict[str, np.ndarray]:
 
 
 if __name__ == "__main__":
-    files, rule, repeats = updates_in(Path(sys.argv[1])), sys.argv[2], int(sys.argv[3])
-    np.save(sys.argv[4], nvflare(files, repeats) if rule == "mean" else flower(files, rule, repeats))
+    files, what, repeats = updates_in(Path(sys.argv[1])), sys.argv[2], int(sys.argv[3])
+    result = (
+        nvflare(files, what == "mapped", repeats)
+        if what in ("bytes", "mapped")
+        else flower(files, what, repeats)
+    )
+    np.save(sys.argv[4], result)

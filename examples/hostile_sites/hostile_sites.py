@@ -42,12 +42,12 @@ def train(model, images, labels):
     return {"weight": weight - model["weight"], "bias": bias - model["bias"]}
 
 
-def federate(rule, hostile, shares, held_out, directory):
+def federate(rule, hostile, rounds, shares, held_out, directory):
     """The accuracy on held-out images after each round."""
     path, accuracies = directory / "model", []
     TensorFile({"weight": np.zeros((64, 10), np.float32), "bias": np.zeros(10, np.float32)}).save(path)
     model = load(path)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         updates = []
         for site, (images, labels) in enumerate(shares):
             factor = -10 if site < hostile else 1
@@ -63,7 +63,7 @@ def federate(rule, hostile, shares, held_out, directory):
     return accuracies
 
 
-def compare():
+def compare(rounds=ROUNDS):
     """For each rule, its accuracies with no hostile site and with two."""
     images, labels = load_digits(return_X_y=True)
     images, test_images, labels, test_labels = train_test_split(
@@ -73,7 +73,8 @@ def compare():
     with TemporaryDirectory() as directory:
         return {
             name: [
-                federate(rule, n, shares, (test_images, test_labels), Path(directory)) for n in (0, HOSTILE)
+                federate(rule, n, rounds, shares, (test_images, test_labels), Path(directory))
+                for n in (0, HOSTILE)
             ]
             for name, rule in RULES.items()
         }

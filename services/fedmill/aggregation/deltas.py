@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -48,9 +49,12 @@ class Deltas(ExitStack):
         """``function`` of each item, concurrently where that means waiting for range requests."""
         if self._requests is None:
             return [function(item) for item in items]
-        results = [self._requests.submit(function, item) for item in items]
-        wait(results)
-        return [result.result() for result in results]
+        results: list[R] = []
+        remaining = iter(items)
+        while batch := [self._requests.submit(function, item) for item in islice(remaining, 1024)]:
+            wait(batch)
+            results += [future.result() for future in batch]
+        return results
 
     def open(self, what: str, source: Source, forms: Forms, *, keep_open: bool = True) -> File:
         """Errors about the file's contents say ``what`` it is."""

@@ -17,6 +17,7 @@ from fedmill_client.wire.dtypes import DTYPES, FLOATS
 from fedmill_client.wire.header import PREFIX_BYTES, Header, header_length, read_header
 
 METADATA = '{"__metadata__":'
+DECODER = json.JSONDecoder()
 
 
 class Run(NamedTuple):
@@ -126,5 +127,5 @@ def _without_metadata(header: bytes) -> str:
     text = header.decode("latin-1")
     if text.startswith(METADATA):
         with suppress(ValueError, RecursionError):
-            text = text[json.JSONDecoder().raw_decode(text, len(METADATA))[1] :]
+            text = text[DECODER.raw_decode(text, len(METADATA))[1] :]
     return text.rstrip(" ")

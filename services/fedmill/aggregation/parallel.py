@@ -12,18 +12,18 @@ import numpy as np
 from fedmill.aggregation.tiles import Tile
 
 MEMORY_BYTES = 192 << 20
-"""What all the threads of one job may hold together."""
+"""What all the threads of one job may hold together, unless more are asked for."""
 MIN_THREADED_VALUES = 1 << 20
 
 R = TypeVar("R")
 
 
 def thread_count(wanted: int | None, thread_bytes: int, values: int) -> int:
-    """One for a round too small to pay for more, and never more than fit in memory."""
+    """One for a round too small to pay for more; by default, one a core while they fit in memory."""
     if values < MIN_THREADED_VALUES:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(wanted or cores, MEMORY_BYTES // thread_bytes))
+    return max(1, wanted or min(cores, MEMORY_BYTES // thread_bytes))
 
 
 @contextmanager

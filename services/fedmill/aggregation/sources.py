@@ -4,7 +4,6 @@ import mmap
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -64,18 +63,16 @@ class Local(Reader):
         self._kept = os.open(path, os.O_RDONLY) if keep_open else None
         self._window: tuple[int, mmap.mmap | None] = (0, None)
 
-    def _opened(self) -> AbstractContextManager[int]:
-        return _opened(self._path) if self._kept is None else nullcontext(self._kept)
-
     def fill(self, requests: Sequence[Request]) -> None:
-        with self._opened() as descriptor:
+        descriptor = self._open()
+        try:
             for offset, target in requests:
-                while count := os.preadv(descriptor, [target], offset):
-                    if count == len(target):
-                        break
+                while (count := os.preadv(descriptor, [target], offset)) < len(target):
+                    if not count:
+                        raise OSError(f"{self._path} ends at byte {offset}, earlier than when it was opened")
                     offset, target = offset + count, target[count:]
-                else:
-                    raise OSError(f"{self._path} ends at byte {offset}, earlier than when it was opened")
+        finally:
+            self._release(descriptor)
 
     def view(self, offset: int, count: int, dtype: np.dtype[Any]) -> NDArray[Any] | None:
         """The pages leave the process when the array is dropped.
@@ -91,9 +88,11 @@ class Local(Reader):
             # A little of what lies behind is kept too, for threads that are a few tiles late.
             margin = 0 if self._kept is None else WINDOW_BYTES
             start = max(0, first - margin // 4)
-            with self._opened() as descriptor:
-                length = min(self.size, end + margin) - start
+            length, descriptor = min(self.size, end + margin) - start, self._open()
+            try:
                 window = mmap.mmap(descriptor, length, access=mmap.ACCESS_COPY, offset=start)
+            finally:
+                self._release(descriptor)
             if self._kept is not None:
                 self._window = start, window
         values = np.frombuffer(window, dtype, count, offset - start)
@@ -106,14 +105,12 @@ class Local(Reader):
             os.close(self._kept)
             self._kept, self._window = None, (0, None)
 
+    def _open(self) -> int:
+        return os.open(self._path, os.O_RDONLY) if self._kept is None else self._kept
 
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    def _release(self, descriptor: int) -> None:
+        if descriptor != self._kept:
+            os.close(descriptor)
 
 
 class Remote(Reader):
@@ -146,7 +143,9 @@ def _coalesce(requests: Iterable[Request]) -> Iterator[tuple[int, int, list[Requ
 
 
 def open_source(source: Source, *, keep_open: bool = False) -> Reader:
-    return Local(Path(source), keep_open) if isinstance(source, str | os.PathLike) else Remote(source)
+    if isinstance(source, str):
+        source = Path(source)
+    return Local(source, keep_open) if isinstance(source, Path) else Remote(source)
 
 
 def bytes_of(array: NDArray[Any]) -> memoryview:
