@@ -1,7 +1,10 @@
 """The Celery app, as both ends see it. A message says only "there may be work": the jobs are in the database."""
 
+import socket
+
 from celery import Celery
 from kombu.exceptions import OperationalError
+from redis import RedisError
 
 from fedmill.federation import jobs
 from fedmill.storage.store import Store
@@ -9,6 +12,7 @@ from fedmill_client.errors import Invalid, Unavailable
 
 TASK = "fedmill.work"
 ANY_QUEUE, CUDA_QUEUE = "fedmill", "fedmill.cuda"
+_KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 3, "TCP_KEEPCNT": 3}
 
 
 def celery_app(url: str) -> Celery:
@@ -20,6 +24,13 @@ def celery_app(url: str) -> Celery:
         task_ignore_result=True,
         accept_content=["json"],
         broker_connection_max_retries=None,
+        # A waiting worker sends nothing, so it would never notice that Redis's host has vanished.
+        broker_transport_options={
+            "socket_keepalive": True,
+            "socket_keepalive_options": {
+                getattr(socket, name): value for name, value in _KEEPALIVE.items() if hasattr(socket, name)
+            },
+        },
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
@@ -30,6 +41,7 @@ def celery_app(url: str) -> Celery:
         # A fork would hang in torch's thread pool, and cannot use CUDA.
         worker_pool_start_method="spawn",
         worker_proc_alive_timeout=120,
+        worker_lost_wait=0.1,
     )
     return app
 
@@ -59,5 +71,5 @@ class Announcer:
                     self._app.send_task(
                         TASK, queue=CUDA_QUEUE if device == "cuda" else ANY_QUEUE, retry=False
                     )
-        except OperationalError as error:
+        except (OperationalError, RedisError) as error:
             raise Unavailable(f"the broker is unavailable: {error}") from error

@@ -86,6 +86,14 @@ def release(job: Job, error: str, wait_seconds: float) -> None:
     job.fence, job.error, job.available_at = None, error, now() + timedelta(seconds=wait_seconds)
 
 
+def release_all_of(tx: Transaction, worker: str, error: str) -> None:
+    """The worker knows that its job's process is dead, so nobody need wait for the lease to end."""
+    its_own = select(Job).where(Job.worker == worker, Job.fence.is_not(None), ~Job.done)
+    for job in tx.scalars(its_own.with_for_update()):
+        release(job, error, 0)
+        tx.signal(topics.JOBS)
+
+
 def _unannounced() -> ColumnElement[bool]:
     return _claimable() & or_(Job.announced_at.is_(None), Job.announced_at < now() - ANNOUNCE_AGAIN)
 

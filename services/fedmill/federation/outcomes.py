@@ -24,7 +24,6 @@ from fedmill.storage.store import Blob, Transaction
 from fedmill.storage.tables import Job, Json, Model, Round, Run, Update, Worker
 
 RETRY_SECONDS = 0.25
-TRANSIENT_RETRY_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -43,12 +42,18 @@ class Product:
         return [blob for blob in (self.output, self.state_output) if blob]
 
 
-def commit(tx: Transaction, claim: Claim, product: Product, seconds: float) -> None:
-    """Records a job's product, or drops it if the claim has lapsed."""
+def commit(tx: Transaction, claim: Claim, product: Product, seconds: float) -> bool:
+    """Records a job's product, or drops it if the claim has lapsed, and says which. It may be repeated."""
     held = _hold(tx, claim)
     if held is None:
-        tx.discard(*(blob.key for blob in product.blobs))
-        return
+        # The claim may have lapsed by this very product's commit, if word of that was lost.
+        keys = {blob.key for blob in product.blobs}
+        for column in (Model.blob, Model.state_blob, Job.output):
+            keys -= set(
+                tx.scalars(select(column).where(column.class_.run_id == claim.run_id, column.in_(keys)))
+            )
+        tx.discard(*keys)
+        return False
     run, round, job = held
     if job.stage == jobs.VERIFY:
         verification.conclude(tx, run, round, job, product.sha256)
@@ -69,17 +74,21 @@ def commit(tx: Transaction, claim: Claim, product: Product, seconds: float) -> N
             bytes_written=Worker.bytes_written + sum(blob.size for blob in product.blobs),
         )
     )
+    return True
 
 
-def postpone(tx: Transaction, claim: Claim, error: str) -> None:
+def postpone(tx: Transaction, claim: Claim, error: str, wait_seconds: float) -> None:
     """The job met a full disk or a service that is down. That is not its fault, and costs no attempt."""
     if job := jobs.held(tx, claim):
         job.attempts -= 1
-        jobs.release(job, error, TRANSIENT_RETRY_SECONDS)
+        jobs.release(job, error, wait_seconds)
 
 
-def crash(tx: Transaction, claim: Claim, error: str | None = None) -> None:
-    """The job raised ``error``, or has used up its attempts by killing the workers that took it."""
+def crash(tx: Transaction, claim: Claim, error: str | None = None) -> bool:
+    """The job raised ``error``, or has used up its attempts by killing the workers that took it.
+
+    Says whether that counts. Once a claim has lapsed, the job's files may go at any moment.
+    """
     if held := _hold(tx, claim):
         run, round, job = held
         if error is not None and job.attempts < jobs.MAX_ATTEMPTS:
@@ -88,6 +97,7 @@ def crash(tx: Transaction, claim: Claim, error: str | None = None) -> None:
             _give_up(
                 tx, run, round, claim, f"its job crashed {jobs.MAX_ATTEMPTS} times: {error or job.error}"
             )
+    return held is not None
 
 
 def refuse(tx: Transaction, claim: Claim, reason: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import delete, func, select
 
-from fedmill.storage.store import Blob, Store, Transaction
+from fedmill.storage.store import Blob, Missing, Store, Transaction
 from fedmill.storage.tables import Part, Run
 from fedmill_client.errors import Conflict, TooLarge
 
@@ -39,8 +39,14 @@ def first(tx: Transaction, run_id: int, target: str, count: int) -> list[Blob]:
 
 
 def joined(store: Store, blobs: Sequence[Blob]) -> Iterator[bytes]:
+    """A part whose blob is gone is forgotten, so that the sender finds it missing and sends it again."""
     for blob in blobs:
-        yield from store.stream(blob.key, 0, blob.size)
+        try:
+            yield from store.stream(blob.key, 0, blob.size)
+        except Missing:
+            with store.write() as tx:
+                tx.execute(delete(Part).where(Part.blob == blob.key))
+            raise
 
 
 def drop(tx: Transaction, run_id: int, target: str) -> None:

@@ -3,14 +3,16 @@
 Any number of coordinators may do this at once.
 """
 
+import shutil
 import time
+from contextlib import suppress
 
 from sqlalchemy import select, union
 
 from fedmill.federation import course, lookup, rounds
 from fedmill.federation.states import RoundState, RunState
 from fedmill.logs import log
-from fedmill.storage.store import Store, blob_age
+from fedmill.storage.store import HOLD, Store, blob_age
 from fedmill.storage.tables import Job, Model, Part, Round, Run, Update, now
 
 
@@ -36,24 +38,38 @@ def apply_clock(store: Store) -> None:
 
 
 def sweep(store: Store) -> None:
-    """Removes the blobs that no row names and the scratch files that no one writes, once they are old.
+    """Removes the blobs that no row names and the scratch files that no one writes, once they are old."""
+    sweep_scratch(store)
+    if store.is_held():
+        log.warning(f"no blob is deleted until the folder {HOLD!r} of the blob store is empty")
+        return
+    old = {key for key in store.blobs.keys(store.folder) if blob_age(key) > store.sweep_after}
+    if not (orphans := old - _named(store)):
+        return
+    # No row can take an old blob (``Transaction.adopt``), but a process may have been suspended between
+    # taking a young one and committing. It would still hold its run's lock.
+    with store.read() as tx:
+        run_ids = tx.scalars(select(Run.id)).all()
+    for run_id in run_ids:
+        with store.write() as tx:
+            lookup.lock(tx, run_id)
+    orphans -= _named(store)
+    store.delete(sorted(orphans))
+    log.info("swept", orphans=len(orphans))
 
-    A row can take a blob only in the first half of that time (``Transaction.adopt``), so the two cannot race.
-    """
-    old = [key for key in store.blobs.keys(store.folder) if blob_age(key) > store.sweep_after]
+
+def _named(store: Store) -> set[str | None]:
     columns = (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output)
     with store.read() as tx:
-        named = set(tx.scalars(union(*(select(column).where(column.is_not(None)) for column in columns))))
-    if orphans := [key for key in old if key not in named]:
-        store.blobs.delete(orphans)
-        log.info("swept", orphans=len(orphans))
-    sweep_scratch(store)
+        return set(tx.scalars(union(*(select(column).where(column.is_not(None)) for column in columns))))
 
 
 def sweep_scratch(store: Store) -> None:
     for path in store.blobs.scratch.iterdir():
-        try:
-            if time.time() - path.stat().st_mtime > store.sweep_after:
+        with suppress(FileNotFoundError):
+            if time.time() - max(one.stat().st_mtime for one in (path, *path.glob("*"))) <= store.sweep_after:
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
                 path.unlink()
-        except FileNotFoundError:
-            continue

@@ -15,8 +15,13 @@ POSTGRES_CONNECTION: dict[str, Any] = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
-# A frozen process must not hold a run's lock for longer than this.
-IDLE_TRANSACTION_LIMIT = "10s"
+# What Postgres does about its end: neither a frozen process nor a vanished host may keep a run locked.
+POSTGRES_SESSION = {
+    "idle_in_transaction_session_timeout": "10s",
+    "tcp_keepalives_idle": 10,
+    "tcp_keepalives_interval": 3,
+    "tcp_keepalives_count": 3,
+}
 
 
 def parse_url(text: str) -> URL:
@@ -42,7 +47,7 @@ def open_engine(url: URL, *, writes: bool) -> Engine:
         isolation_level="READ COMMITTED" if writes else "AUTOCOMMIT",
         connect_args={
             **POSTGRES_CONNECTION,
-            "options": f"-c idle_in_transaction_session_timeout={IDLE_TRANSACTION_LIMIT} "
+            "options": "".join(f"-c {name}={value} " for name, value in POSTGRES_SESSION.items())
             + "".join(url.normalized_query.get("options", ())),
         },
     )
@@ -55,7 +60,7 @@ def _sqlite(url: URL, writes: bool) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "foreign_keys = ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")

@@ -1,11 +1,12 @@
 """The database and the blob store as one, and the transaction that keeps the two in step."""
 
 import errno
+import re
 import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,20 @@ from fedmill.storage.signals import CHANNEL, Signals
 from fedmill.storage.tables import Installation
 from fedmill_client.errors import Conflict, StorageFull, Transient, Unavailable
 
+HOLD = "hold"
+"""While this folder of the blob store has anything in it, a backup is under way and no blob is deleted."""
+
+
+class Expired(Unavailable):
+    """A file waited so long for its row that the sweep may have taken it. It must be made again."""
+
+    def __init__(self) -> None:
+        super().__init__("storing the file took longer than FEDMILL_SWEEP_AFTER_SECONDS allows")
+
+
+class Missing(Unavailable):
+    """A blob is not there."""
+
 
 @dataclass(frozen=True)
 class Blob:
@@ -33,8 +48,9 @@ class Blob:
 
 
 def blob_age(key: str) -> float:
-    """Seconds since a blob was stored. Its key says when."""
-    return time.time() - int(key.rpartition("/")[2].partition("-")[0]) / 1000
+    """Seconds since a blob was stored. Its key says when. A file that is not ours never grows old."""
+    stamp = re.fullmatch(r".*/([0-9]+)-[0-9a-f]{32}", key)
+    return time.time() - int(stamp[1]) / 1000 if stamp else 0
 
 
 class Transaction(Session):
@@ -52,9 +68,9 @@ class Transaction(Session):
         self.topics.add(topic)
 
     def adopt(self, blob: Blob) -> str:
-        """The key to put in a row. Refuses a blob so old that the sweep might take it before the commit."""
+        """The key to put in a row, whose run must be locked. Refuses a blob so old that the sweep may want it."""
         if blob_age(blob.key) > self.store.sweep_after / 2:
-            raise Unavailable("storing the file took too long; send it again")
+            raise Expired
         return blob.key
 
     def discard(self, *keys: str | None) -> None:
@@ -108,10 +124,18 @@ class Store:
             self.signals.deliver(tx.topics)
         for line in tx.log_lines:
             log.log(**line)
+        self.delete(tx.discarded)
+
+    def delete(self, keys: Sequence[str]) -> None:
+        """Deletes blobs that no row names. If that cannot be done now, the sweep will do it."""
         try:
-            self.blobs.delete(tx.discarded)
+            if keys and not self.is_held():
+                self.blobs.delete(keys)
         except (OSError, Transient) as error:
             log.warning("blobs are left for the sweep", error=str(error))
+
+    def is_held(self) -> bool:
+        return any(self.blobs.keys(HOLD))
 
     @cached_property
     def folder(self) -> str:
@@ -130,21 +154,25 @@ class Store:
 
     def keep(self, file: Path) -> Blob:
         """Makes a scratch file a durable blob."""
-        blob = Blob(f"{self.folder}/{time.time_ns() // 1_000_000}-{uuid.uuid4().hex}", file.stat().st_size)
+        key = f"{self.folder}/{time.time_ns() // 1_000_000}-{uuid.uuid4().hex}"
         try:
-            self.blobs.put(blob.key, file)
+            size = file.stat().st_size
+        except FileNotFoundError:
+            raise Expired from None
+        try:
+            self.blobs.put(key, file)
         except OSError:
-            self.blobs.delete([blob.key])
+            self.delete([key])
             raise
-        return blob
+        return Blob(key, size)
 
     def stream(self, key: str, start: int, end: int) -> Iterator[bytes]:
         """A blob's bytes. A row named it a moment ago, so if it is gone the caller should look again."""
         try:
             yield from self.blobs.stream(key, start, end)
         except FileNotFoundError:
-            log.error("a blob is missing", key=key)
-            raise Unavailable("the file is not in the blob store; it may have just been removed") from None
+            log.warning("a blob is missing", key=key)
+            raise Missing("the file is not in the blob store; it may have just been removed") from None
 
 
 @contextmanager

@@ -5,20 +5,25 @@ The parent sends heartbeats and outlives a job that crashes its process.
 
 import json
 import os
+import signal
 import socket
 import tempfile
+import uuid
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from celery import shared_task, signals
+from celery.exceptions import WorkerLostError
 
 from fedmill import broker, logs
 from fedmill.chores import Chores
-from fedmill.federation import workers
+from fedmill.federation import jobs, workers
 from fedmill.logs import log
 from fedmill.settings import Settings, load_settings
+from fedmill.storage.store import Store
 from fedmill.worker.runner import Identity, Runner, keep_house, sign_off
 from fedmill_client.errors import Invalid, Transient
 
@@ -37,38 +42,60 @@ def run(settings: Settings, device: str, threads: int | None) -> int:
     store.check_schema()
     queues = [broker.ANY_QUEUE, *([broker.CUDA_QUEUE] if identity.device.startswith("cuda") else [])]
 
-    with tempfile.TemporaryDirectory(prefix="fedmill-worker-") as folder:
-        # The child goes on for as long as this file exists.
-        running = Path(folder, "running")
-        running.touch()
-        os.environ[_HANDOVER] = json.dumps(
-            {
-                "identity": asdict(identity),
-                "threads": threads,
-                "running": str(running),
-                "dir": str(settings.data_dir),
-            }
+    # The child takes no further job once this file exists.
+    stop_file = Path(tempfile.gettempdir(), f"fedmill-worker-{uuid.uuid4().hex}.stop")
+    os.environ[_HANDOVER] = json.dumps(
+        {
+            "identity": asdict(identity),
+            "threads": threads,
+            "stop": str(stop_file),
+            "dir": str(settings.data_dir),
+        }
+    )
+
+    def on_ready(sender: Any, **_: Any) -> None:
+        # By itself Celery looks for a dead child every five seconds.
+        sender.timer.call_repeatedly(0.25, sender.pool.maintain_pool)
+        app.send_task(broker.TASK, queue=queues[-1])
+
+    def on_shutdown(**_: Any) -> None:
+        stop_file.touch()
+        log.info("worker.draining", worker=identity.name)
+
+    def on_failure(exception: BaseException, **_: Any) -> None:
+        if isinstance(exception, WorkerLostError):
+            _note_lost_child(store, identity, exception)
+
+    signals.worker_ready.connect(on_ready, weak=False)
+    signals.task_failure.connect(on_failure, weak=False)
+    signals.worker_shutting_down.connect(on_shutdown, weak=False)
+    app.set_current()
+    with Chores() as chores:
+        keep_house(store, identity, chores)
+        log.info("worker.started", worker=identity.name, device=identity.device, hardware=identity.hardware)
+        worker = app.Worker(
+            hostname=identity.name,
+            concurrency=1,
+            queues=queues,
+            quiet=True,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
         )
-        signals.worker_shutting_down.connect(lambda **_: running.unlink(missing_ok=True), weak=False)
-        signals.worker_ready.connect(lambda **_: app.send_task(broker.TASK, queue=queues[-1]), weak=False)
-        app.set_current()
-        with Chores() as chores:
-            keep_house(store, identity, chores)
-            log.info(
-                "worker.started", worker=identity.name, device=identity.device, hardware=identity.hardware
-            )
-            worker = app.Worker(
-                hostname=identity.name,
-                concurrency=1,
-                queues=queues,
-                quiet=True,
-                without_gossip=True,
-                without_mingle=True,
-                without_heartbeat=True,
-            )
-            worker.start()
+        worker.start()
+    stop_file.unlink(missing_ok=True)
     sign_off(store, identity)
+    log.info("worker.stopped", worker=identity.name)
     return int(worker.exitcode or 0)
+
+
+def _note_lost_child(store: Store, identity: Identity, error: BaseException) -> None:
+    how = str(error).partition(": ")[2].partition(" Job")[0]
+    hint = "; it may have run out of memory" if "SIGKILL" in how else ""
+    with suppress(Transient), store.write() as tx:
+        jobs.release_all_of(
+            tx, identity.name, f"its process on worker {identity.name} ended with {how}{hint}"
+        )
 
 
 def is_healthy(settings: Settings) -> bool:
@@ -84,16 +111,20 @@ def _runner() -> tuple[Runner, Path]:
     logs.configure(settings.log_format, settings.log_level)
     identity = Identity(**handover["identity"])
     runner = Runner(settings.open_store(), identity, settings.lease_seconds, handover["threads"])
-    return runner, Path(handover["running"])
+    return runner, Path(handover["stop"])
 
 
 @shared_task(name=broker.TASK)  # type: ignore[untyped-decorator]
 def work() -> None:
-    runner, running = _runner()
+    runner, stop_file = _runner()
+    # systemd and `kill -- -GROUP` signal the child too, and the job in hand is to be finished all the same.
+    usual = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
-        runner.drain(stopping=lambda: not running.exists())
+        runner.drain(stopping=stop_file.exists)
     except Transient as error:
         log.warning("the job will be announced again", error=error.detail)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]

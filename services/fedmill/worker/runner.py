@@ -5,7 +5,9 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+import tenacity
 from structlog.contextvars import bind_contextvars, clear_contextvars
 
 from fedmill.aggregation.devices import describe_device, resolve_device
@@ -13,9 +15,12 @@ from fedmill.chores import Chores
 from fedmill.federation import jobs, orders, outcomes, reconciler, workers
 from fedmill.federation.jobs import Claim
 from fedmill.logs import log
-from fedmill.storage.store import Store
+from fedmill.storage.store import Expired, Store
 from fedmill.worker.compute import compute
 from fedmill_client.errors import NotFinite, Transient
+
+SHORTEST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1, 60
+"""Before a job that met a full disk or a service that is down is tried again."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,10 @@ class Runner:
     threads: int | None = None
 
     def drain(self, stopping: Callable[[], bool]) -> None:
-        while not stopping() and self.run_one():
+        while not stopping() and self.run_one(stopping):
             pass
 
-    def run_one(self) -> bool:
+    def run_one(self, stopping: Callable[[], bool] = lambda: False) -> bool:
         """Does one job, and says whether there was one."""
         with self.store.read() as tx:
             if not jobs.any_claimable(tx):
@@ -74,38 +79,64 @@ class Runner:
         try:
             with Chores() as chores:
                 chores.repeat("lease", lambda: self._renew(claim), self.lease_seconds / 4, at_once=False)
-                self._attempt(claim)
-        except NotFinite as error:
-            with self.store.write() as tx:
-                outcomes.refuse(tx, claim, error.detail)
-        except Transient as error:
-            log.warning("a job must wait", error=error.detail)
-            with self.store.write() as tx:
-                outcomes.postpone(tx, claim, error.detail)
-        except Exception as error:
-            log.exception("a job crashed")
-            with self.store.write() as tx:
-                outcomes.crash(tx, claim, f"{type(error).__name__}: {str(error)[:1000]!r}")
+                self._attempt(claim, stopping)
         finally:
             clear_contextvars()
         return True
 
-    def _attempt(self, claim: Claim) -> None:
+    def _attempt(self, claim: Claim, stopping: Callable[[], bool]) -> None:
+        record = partial(self._record, stopping, claim)
         if claim.attempts > jobs.MAX_ATTEMPTS:
-            with self.store.write() as tx:
-                outcomes.crash(tx, claim)
+            record(outcomes.crash)
             return
         started = time.perf_counter()
-        with self.store.read() as tx:
-            order = orders.order_for(tx, claim)
-        if order is None:
-            return
-        bind_contextvars(run=order.run)
-        product = compute(self.store, claim, order, self.threads)
-        seconds = time.perf_counter() - started
-        with self.store.write() as tx:
-            outcomes.commit(tx, claim, product, seconds)
-        log.info("job.done", seconds=round(seconds, 4), device=claim.device)
+        try:
+            with self.store.read() as tx:
+                order = orders.order_for(tx, claim)
+            if order is None:
+                return
+            bind_contextvars(run=order.run)
+            product = compute(self.store, claim, order, self.threads)
+            seconds = time.perf_counter() - started
+            event = "job.done" if record(outcomes.commit, product, seconds) else "job.superseded"
+            log.info(event, seconds=round(seconds, 4), device=claim.device)
+        except NotFinite as error:
+            record(outcomes.refuse, error.detail)
+        except Transient as error:
+            log.warning("a job must wait", error=error.detail)
+            # A job that fills the disk must leave it free for as long again: others write there too.
+            wait = min(max(time.perf_counter() - started, SHORTEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
+            record(outcomes.postpone, error.detail, wait)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # A plugin's sys.exit() must not end the worker.
+            if record(outcomes.crash, f"{type(error).__name__}: {str(error)[:1000]!r}"):
+                log.exception("a job crashed")
+            else:
+                log.info("job.superseded")
+
+    def _record(
+        self,
+        stopping: Callable[[], bool],
+        claim: Claim,
+        outcome: Callable[..., bool | None],
+        *details: object,
+    ) -> bool | None:
+        """Waits for a database that is down or full, which then costs neither the work nor an attempt."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: (
+                    isinstance(error, Transient) and not isinstance(error, Expired) and not stopping()
+                )
+            ),
+            wait=tenacity.wait_exponential(multiplier=0.05, max=1),
+        )
+
+        def write() -> bool | None:
+            with self.store.write() as tx:
+                return outcome(tx, claim, *details)
+
+        return retrying(write)
 
     def _renew(self, claim: Claim) -> None:
         with self.store.write() as tx:
