@@ -1,0 +1,99 @@
+// One run: its header, and one of its tabs.
+
+import { h } from "../dom.js";
+import { Controls } from "../run/controls.js";
+import { Curves } from "../run/curves.js";
+import { Events } from "../run/events.js";
+import { header } from "../run/header.js";
+import { History } from "../run/history.js";
+import { Inventory } from "../run/inventory.js";
+import { Matrix } from "../run/matrix.js";
+import { privacy } from "../run/privacy.js";
+import { RoundPanel } from "../run/round.js";
+import { Rounds } from "../run/rounds.js";
+import { spec } from "../run/spec.js";
+import { loading } from "../widgets/blocks.js";
+import { Downloads } from "../widgets/downloads.js";
+
+const TABS = { overview: "Overview", rounds: "Rounds", models: "Models", events: "Events", spec: "Spec" };
+
+export class RunPage {
+  section = "runs";
+  #tab;
+  #chosenRound;
+  #history;
+  #parts;
+
+  constructor(app, name) {
+    Object.assign(this, { app, name, title: name });
+    this.#begin();
+  }
+
+  show(tab, round) {
+    this.#tab = Object.hasOwn(TABS, tab) ? tab : "overview";
+    this.#chosenRound = Number(round) || null;
+  }
+
+  async refresh() {
+    if (!(await this.#history.refresh())) {
+      this.#begin();
+      return true;
+    }
+    const { round, matrix } = this.#parts;
+    const shown = { overview: [round, matrix], rounds: [round] }[this.#tab] ?? [];
+    round.choose(this.#roundShown());
+    const more = await Promise.all(shown.map((part) => part.refresh()));
+    return !this.#history.complete || more.includes(true);
+  }
+
+  view() {
+    if (!this.#history.run) return loading();
+    this.#parts.round.choose(this.#roundShown());
+    return [
+      header(this.#history, this.#parts.controls.view(), this.app.api.now()),
+      h("nav.tabs", { "aria-label": "Parts of the run" }, Object.entries(TABS).map(([tab, label]) =>
+        h("a", { href: `#/runs/${this.name}/${tab}`, "aria-current": tab === this.#tab && "page" }, label))),
+      h("div", { key: this.#tab }, this.#tabView()),
+    ];
+  }
+
+  #begin() {
+    const history = (this.#history = new History(this.app.api, this.name));
+    const controls = new Controls(this.app, history);
+    const context = { app: this.app, history, controls, downloads: new Downloads(this.app) };
+    this.#parts = {
+      controls,
+      curves: new Curves(context),
+      events: new Events(context),
+      inventory: new Inventory(context),
+      matrix: new Matrix(context),
+      round: new RoundPanel(context),
+      rounds: new Rounds(context),
+    };
+  }
+
+  #roundShown() {
+    return (this.#tab === "rounds" && this.#chosenRound) || this.#history.run.current_round;
+  }
+
+  #tabView() {
+    const { curves, events, inventory, matrix, round, rounds } = this.#parts;
+    const { run } = this.#history;
+    const columns = (main, side) => h("div.columns", null, h("div.stack.side", null, side), h("div.stack", null, main));
+    switch (this.#tab) {
+      case "rounds":
+        return columns(rounds.view(this.#roundShown()), round.view());
+      case "models":
+        return h("div.stack", null, inventory.view());
+      case "events":
+        return events.view();
+      case "spec":
+        return h("div.stack", null, spec(run));
+      default:
+        return columns(
+          [curves.metrics(), matrix.view(), curves.measurements()],
+          [round.view(), privacy(run), events.latest()],
+        );
+    }
+  }
+}

@@ -1,0 +1,39 @@
+// The sites, with when each was last seen.
+
+import { h } from "../dom.js";
+import { count, plural } from "../format.js";
+import { badge, command, empty, when } from "../widgets/blocks.js";
+import { ListPage } from "./list.js";
+
+const ACTIVE_MINUTES = 5;
+
+function presence({ last_seen_at: seen }, now) {
+  if (!seen) return "never connected";
+  return now - Date.parse(seen) < ACTIVE_MINUTES * 60_000 ? "active" : "quiet";
+}
+
+export class SitesPage extends ListPage {
+  constructor(app) {
+    super(app, "Sites", 1000, (site) => `${site.name} ${presence(site, app.api.now())}`);
+  }
+
+  summary(sites, now) {
+    const active = sites.filter((site) => presence(site, now) === "active").length;
+    return `${plural(sites.length, "site")}, ${count(active)} seen in the last ${ACTIVE_MINUTES} minutes`;
+  }
+
+  columns(now) {
+    return [
+      ["Site", (site) => h("span.name", null, site.name)],
+      ["State", (site) => badge(presence(site, now))],
+      ["Last seen", (site) => when(site.last_seen_at, now), "number"],
+      ["Enrolled", (site) => when(site.created_at, now), "number minor"],
+    ];
+  }
+
+  whenEmpty() {
+    return empty("No sites yet",
+      h("p", null, "Enrol each site, and hand it the token that this prints."),
+      command("fedmill sites create oslo"));
+  }
+}

@@ -1,0 +1,101 @@
+// The cross-site matrix as a heat map: how each model scores on each site's data.
+
+import { h } from "../dom.js";
+import { NOTHING, figure, plural } from "../format.js";
+import { card, empty, muted, tag } from "../widgets/blocks.js";
+import { Pager } from "../widgets/pager.js";
+
+/** Metrics and sites are named by users, and one may be called "constructor". */
+const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
+
+export class Matrix {
+  #matrix = null;
+  #revision = null;
+  #metric = null;
+  #sites = new Pager("sites", 10, (site) => site);
+  #models = new Pager("models", 12);
+  #ranges = new Map();
+
+  constructor({ app, history, downloads }) {
+    Object.assign(this, { app, history, downloads });
+  }
+
+  async refresh() {
+    const { route, scoresRevision } = this.history;
+    if (scoresRevision === this.#revision) return false;
+    this.#matrix = await this.app.api.get(`${route}/matrix`);
+    this.#ranges = ranges(this.#matrix.rows);
+    this.#revision = scoresRevision;
+    return false;
+  }
+
+  view() {
+    const { run, route } = this.history;
+    if (!this.#matrix) return null;
+    if (!this.#ranges.size) return card("Cross-site matrix", null, noScores(run));
+    const metrics = [...this.#ranges.keys()];
+    const metric = [this.#metric, run.spec.best?.metric, metrics[0]].find((name) => this.#ranges.has(name));
+    const range = this.#ranges.get(metric);
+    const sites = this.#sites.pick(this.#matrix.sites);
+    const rows = this.#models.pick(this.#matrix.rows);
+    const onchange = ({ target }) => (this.#metric = target.value);
+    const tools = [
+      h("span.scale", null, figure(range.low, 3), h("i"), figure(range.high, 3)),
+      h("select", { "aria-label": "Metric", ".value": metric, onchange }, metrics.map((name) => h("option", { key: name, value: name }, name))),
+      this.#sites.search(),
+      this.downloads.button("CSV", `${route}/matrix?format=csv`, `${run.name}-matrix.csv`),
+    ];
+    return card("Cross-site matrix", tools,
+      h("div.scroller.heat-map", null, h("table", null,
+        h("thead", null, h("tr", null,
+          h("th", { scope: "col" }, "Model, scored at"),
+          sites.map((site) => h("th", { scope: "col", title: site }, site)),
+          h("th", { scope: "col", title: "Averaged by examples" }, "all sites"))),
+        h("tbody", null, rows.map((row) => h("tr", { key: row.model },
+          h("th", { scope: "row", title: row.model }, label(row)),
+          sites.map((site) => siteCell(row, site, metric, range)),
+          cell(own(row.metrics, metric), range, { class: "overall" })))))),
+      h("div.pagers", null, this.#models.controls(), this.#sites.controls()));
+  }
+}
+
+/** Each metric's lowest and highest value in any cell, so that a colour means the same on every page. */
+function ranges(rows) {
+  const found = new Map();
+  for (const { metrics } of rows.flatMap((row) => Object.values(row.cells))) {
+    for (const [name, value] of Object.entries(metrics)) {
+      if (value === null) continue;
+      const { low = value, high = value } = found.get(name) ?? {};
+      found.set(name, { low: Math.min(low, value), high: Math.max(high, value) });
+    }
+  }
+  return found;
+}
+
+function label({ model, aliases, trained_by: site }) {
+  return h("span.labelled", null, h("span.name", null, site ?? model), site && muted("local"), aliases.map(tag));
+}
+
+function siteCell(row, site, metric, range) {
+  const report = own(row.cells, site);
+  const value = own(report?.metrics, metric);
+  const outcome = report ? `${value ?? "no value"} on ${plural(report.examples, "example")}` : `no report${row.open ? " yet" : ""}`;
+  return cell(value, range, { title: `${row.model} at ${site}: ${outcome}`, class: row.trained_by === site && "home" });
+}
+
+function cell(value, { low, high }, props) {
+  if (typeof value !== "number") return h("td.blank", props, NOTHING);
+  // Halved first, so that the difference of two enormous values stays finite.
+  const heat = high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
+  const text = Math.max(-low, high) <= 1 && high - low >= 0.01 ? value.toFixed(3) : figure(value, 3);
+  return h(heat > 0.62 ? "td.hot" : "td", { ...props, "--heat": heat.toFixed(3) }, text);
+}
+
+function noScores({ spec }) {
+  if (spec.evaluate) {
+    return empty("No scores yet",
+      h("p", null, "They come from sites that ask for evaluate tasks, with ", h("code", null, 'kinds=("train", "evaluate")'), "."));
+  }
+  return empty("This run asks for no scores",
+    h("p", null, "With ", h("code", null, "evaluate: {cross_site: true}"), " in the spec, every site scores the final models on its own data."));
+}

@@ -1,0 +1,39 @@
+// Every round, newest first.
+
+import { h } from "../dom.js";
+import { NOTHING, bytes, count, duration } from "../format.js";
+import { badge, card, empty, figures, muted } from "../widgets/blocks.js";
+import { Pager } from "../widgets/pager.js";
+import { table } from "../widgets/table.js";
+
+const span = (seconds) => (seconds === null ? muted(NOTHING) : duration(seconds));
+
+export class Rounds {
+  #pager = new Pager("rounds", 20, (round) => `${round.number} ${round.state} ${round.model ?? ""}`);
+
+  constructor({ history }) {
+    this.history = history;
+  }
+
+  view(chosen) {
+    const { run, rounds } = this.history;
+    if (!rounds.length) return card("Rounds", null, empty("No rounds yet"));
+    const rows = this.#pager.pick(rounds.toReversed());
+    const link = ({ number }) =>
+      h("a.name", { href: `#/runs/${run.name}/rounds/${number}`, "aria-current": number === chosen && "true" }, `Round ${count(number)}`);
+    const columns = [
+      ["Round", link],
+      ["State", (round) => badge(round.state)],
+      ["Model", (round) => round.model ?? muted(NOTHING)],
+      ["Metrics", (round) => figures(round.metrics), "wide minor"],
+      ["Updates", (round) => count(round.accepted), "number"],
+      ["Rejected", (round) => (round.rejected ? count(round.rejected) : muted(0)), "number minor"],
+      ["Received", (round) => bytes(round.bytes_uploaded), "number minor"],
+      ["Waiting", (round) => span(round.waiting_seconds), "number minor"],
+      ["Aggregating", (round) => span(round.aggregating_seconds), "number minor"],
+    ];
+    return card("Rounds", this.#pager.search(),
+      table(columns, rows, ({ number }) => number, ({ number }) => number === chosen && "chosen"),
+      this.#pager.controls());
+  }
+}

@@ -1,0 +1,64 @@
+// Turns rounds and models into curves. Names come from sites and plugins, so they are only ever keys of Maps.
+
+const MOST_LINES = 8;
+
+const isNumber = (value) => typeof value === "number";
+
+/**
+ * A round's measurements, less what cannot be drawn. A figure for each site is kept as its spread, and in
+ * full only if the sites are few: a thousand rounds of ten thousand sites would not fit otherwise.
+ */
+export function condense({ errors = {}, ...measurements }) {
+  const figures = new Map();
+  for (const [name, value] of Object.entries(measurements)) {
+    if (isNumber(value)) figures.set(name, value);
+    else if (value && typeof value === "object") {
+      const parts = Object.entries(value).filter(([, part]) => isNumber(part));
+      if (parts.length) figures.set(name, { spread: spread(parts), parts: parts.length <= MOST_LINES && new Map(parts) });
+    }
+  }
+  return { figures, errors: Object.entries(errors) };
+}
+
+function spread(parts) {
+  const sorted = Float64Array.from(parts, ([, value]) => value).sort();
+  const middle = (sorted.length - 1) / 2;
+  const median = sorted[Math.floor(middle)] / 2 + sorted[Math.ceil(middle)] / 2;
+  return new Map([["median", median], ["highest", sorted.at(-1)], ["lowest", sorted[0]]]);
+}
+
+/** The reports' metrics, with the one that picks `best` first, then the updates'. */
+export function metricCurves(rounds, models, best) {
+  const versions = models.filter((model) => !model.site);
+  const reported = curves("reports", versions.map((model) => [model.round ?? 0, Object.entries(model.metrics)]));
+  return [
+    ...reported.sort((a, b) => (b.name === best) - (a.name === best)),
+    ...curves("updates", completed(rounds).map((round) => [round.number, Object.entries(round.metrics)])),
+  ];
+}
+
+export const measurementCurves = (rounds) =>
+  curves("measured", completed(rounds).map((round) => [round.number, round.measurements.figures]));
+
+const completed = (rounds) => rounds.filter((round) => round.state === "completed");
+
+function curves(source, rows) {
+  const byName = new Map();
+  for (const [round, figures] of rows) {
+    for (const [name, value] of figures) {
+      if (value === null) continue;
+      if (!byName.has(name)) byName.set(name, new Map());
+      byName.get(name).set(round, value);
+    }
+  }
+  return [...byName].map(([name, points]) =>
+    ({ name, source, rounds: [...points.keys()], lines: lines([...points.values()]) }));
+}
+
+function lines(values) {
+  if (values.every(isNumber)) return [{ label: null, values }];
+  const labelsOf = (form) => [...new Set(values.flatMap((value) => [...(value[form]?.keys() ?? [])]))];
+  const inFull = values.every((value) => value.parts) && labelsOf("parts").length <= MOST_LINES;
+  const form = inFull ? "parts" : "spread";
+  return labelsOf(form).map((label) => ({ label, values: values.map((value) => value[form]?.get(label) ?? null) }));
+}

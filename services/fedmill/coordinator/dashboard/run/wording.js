@@ -1,0 +1,45 @@
+// Each kind of event as a sentence. A kind that is not listed is shown with its details as they are.
+
+import { plural } from "../format.js";
+
+const because = (reason) => (reason ? `: ${reason}` : "");
+
+const SENTENCES = {
+  "alias.removed": ({ alias }) => `Alias ${alias} removed`,
+  "alias.set": ({ alias, model }) => `Alias ${alias} now names ${model}`,
+  "best.changed": ({ model }) => (model ? `${model} is now the best model` : "No model is the best any longer"),
+  "evaluation.requested": ({ models }) => `Sites asked to score ${models.join(", ")}`,
+  "local_model.failed": ({ site, reason }) => `The local model of ${site} could not be built${because(reason)}`,
+  "model.added": ({ model, site }) => (site ? `${site} shared its local model` : `Model ${model} added`),
+  "model.pruned": ({ model }) => `The weights of ${model} were pruned`,
+  "report.accepted": ({ site, model }) => `${site} reported on ${model}`,
+  "report.rejected": ({ site, model, detail }) => `The report of ${site} on ${model} was rejected${because(detail)}`,
+  "round.closed": ({ round, accepted }) => `Round ${round} closed with ${plural(accepted, "update")}`,
+  "round.completed": ({ round, model }) => `Round ${round} completed, making ${model}`,
+  "round.failed": ({ round, reason }) => `Round ${round} failed${because(reason)}`,
+  "round.opened": ({ round }) => `Round ${round} opened`,
+  "round.overdue": ({ round, accepted }) => `Round ${round} is overdue with ${plural(accepted, "update")}`,
+  "run.cancelled": ({ reason }) => `Run cancelled${because(reason)}`,
+  "run.changed": ({ changes }) => `Spec changed: ${JSON.stringify(changes)}`,
+  "run.created": () => "Run created",
+  "run.finished": ({ reason }) => `Run finished${because(reason)}`,
+  "run.paused": ({ reason }) => `Run paused${because(reason)}`,
+  "run.resumed": () => "Run resumed",
+  "run.rolled_back": ({ model, previous }) => `Rolled back from ${previous} to ${model}`,
+  "run.started": () => "Run started",
+  "task.failed": ({ site, reason }) => `${site} could not do its task${because(reason)}`,
+  "update.accepted": ({ site, round }) => `${site} uploaded its update for round ${round}`,
+  "update.rejected": ({ site, detail }) => `The update of ${site} was rejected${because(detail)}`,
+  "verification.confirmed": ({ round }) => `Round ${round} was recomputed, and gave the same model`,
+  "verification.differs": ({ round }) => `Round ${round} was recomputed, and gave a different model`,
+  "verification.failed": ({ round, reason }) => `Round ${round} could not be recomputed${because(reason)}`,
+  "verification.requested": ({ round }) => `Round ${round} is to be recomputed`,
+};
+
+export const wording = ({ kind, detail }) => SENTENCES[kind]?.(detail) ?? `${kind} ${JSON.stringify(detail)}`;
+
+export function toneOfEvent({ kind }) {
+  if (/\.(failed|differs)$/.test(kind)) return "bad";
+  if (/\.(rejected|overdue|paused|rolled_back|cancelled)$/.test(kind)) return "warning";
+  return /\.(completed|finished|confirmed)$/.test(kind) ? "good" : "neutral";
+}

@@ -1,0 +1,156 @@
+// <curve-chart>: one curve by round, drawn by plotly.js. That library reads markup in its labels, and names
+// here come from sites, so it is given nothing but numbers. The caption and the legend are ordinary text.
+
+import { h, render } from "../dom.js";
+import { count, figure } from "../format.js";
+
+// Each is legible on both themes.
+const COLOURS = ["#5470e8", "#e0822c", "#1ba385", "#d9558b", "#9468dd", "#2a9fd0", "#9a9b26", "#8b8f9c"];
+const MOST_MARKERS = 40;
+const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
+
+/** Resolves once plotly.js is there. It is large, so only a page with a curve asks for it. */
+function library() {
+  if (window.Plotly) return Promise.resolve();
+  let script = document.getElementById("chart-library");
+  if (!script) {
+    const src = document.querySelector("meta[name=chart-library]").content;
+    script = document.head.appendChild(Object.assign(document.createElement("script"), { id: "chart-library", src }));
+    script.onerror = () => script.remove();
+  }
+  return new Promise((resolve, reject) => {
+    script.addEventListener("load", resolve);
+    script.addEventListener("error", reject);
+  });
+}
+
+class CurveChart extends HTMLElement {
+  #caption = document.createElement("div");
+  #plot = Object.assign(document.createElement("div"), { className: "plot", tabIndex: 0, role: "img" });
+  #legend = Object.assign(document.createElement("div"), { className: "legend" });
+  #resizes = new ResizeObserver(() => this.#draw());
+  #curve;
+  #drawn;
+  /** The round that the pointer or the arrow keys are on. */
+  #round = null;
+
+  /** `{ name, source, rounds, lines: [{ label, values }] }`, with a value or null for each round. */
+  set curve(curve) {
+    this.#curve = curve;
+    this.#describe();
+    if (this.isConnected) this.#draw();
+  }
+
+  connectedCallback() {
+    this.append(this.#caption, this.#plot, this.#legend);
+    this.#plot.onkeydown = (event) => this.#step(event);
+    this.#plot.onblur = () => this.#point(null);
+    this.#resizes.observe(this.#plot);
+  }
+
+  disconnectedCallback() {
+    this.#resizes.disconnect();
+    if (this.#drawn) Plotly.purge(this.#plot);
+    this.#drawn = null;
+  }
+
+  async #draw() {
+    try {
+      await library();
+    } catch {
+      setTimeout(() => this.isConnected && this.#draw(), 3000);
+      return;
+    }
+    const { rounds, lines } = this.#curve;
+    const { clientWidth: width, clientHeight: height } = this.#plot;
+    const picture = JSON.stringify([rounds, lines, width, height]);
+    if (!width || picture === this.#drawn) return;
+    const isFirst = !this.#drawn;
+    this.#drawn = picture;
+    Plotly.react(this.#plot, traces(rounds, lines), { ...layout(rounds), width, height }, CONFIG);
+    if (isFirst) {
+      this.#plot.on("plotly_hover", ({ points }) => this.#point(points[0].x));
+      this.#plot.on("plotly_unhover", () => this.#point(null));
+    }
+  }
+
+  #step(event) {
+    const { rounds } = this.#curve;
+    const at = this.#place();
+    const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: rounds.length - 1 }[event.key];
+    if (rounds[to] === undefined) return;
+    event.preventDefault();
+    if (this.#drawn) Plotly.Fx.hover(this.#plot, { xval: rounds[to] });
+    this.#point(rounds[to]);
+  }
+
+  #point(round) {
+    this.#round = round;
+    this.#describe();
+  }
+
+  #place() {
+    const at = this.#curve.rounds.indexOf(this.#round);
+    return at < 0 ? this.#curve.rounds.length - 1 : at;
+  }
+
+  #describe() {
+    const { name, source, rounds, lines } = this.#curve;
+    const at = this.#place();
+    const alone = lines[0].label === null;
+    this.#plot.ariaLabel = `${name} by round. The arrow keys read out its values.`;
+    render(this.#caption, [
+      h("div.caption", null,
+        h("div", null, h("h3", { title: name }, name), h("span.muted", null, source)),
+        h("div.reading", { "aria-live": document.activeElement === this.#plot && "polite" },
+          h("strong", null, alone && figure(lines[0].values[at])),
+          h("span.muted", null, `round ${count(rounds[at])}`))),
+    ]);
+    render(this.#legend, alone ? [] : lines.map(({ label, values }, index) =>
+      h("span", { "--colour": COLOURS[index] }, h("bdi", null, label), figure(values[at], 3))));
+  }
+}
+
+function traces(rounds, lines) {
+  return lines.map(({ values }, index) => ({
+    x: rounds,
+    y: values,
+    mode: values.filter((value) => value !== null).length <= MOST_MARKERS ? "lines+markers" : "lines",
+    line: { color: COLOURS[index], width: lines.length > 1 ? 1.5 : 2 },
+    marker: { size: lines.length > 1 && rounds.length > 1 ? 3 : 5 },
+    connectgaps: true,
+    hoverinfo: "none",
+  }));
+}
+
+/** The stylesheet colours the grid and the ticks, so that they follow the theme. */
+function layout(rounds) {
+  const fewRounds = rounds.at(-1) - rounds[0] < 8;
+  const axis = { type: "linear", zeroline: false, exponentformat: "e", ticklabelstandoff: 6 };
+  return {
+    margin: { l: 36, r: 6, t: 8, b: 26 },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11 },
+    showlegend: false,
+    hovermode: "x",
+    hoverdistance: -1,
+    // On a touch screen a drag scrolls the page.
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    uirevision: "kept",
+    xaxis: {
+      ...axis,
+      ...(fewRounds ? { dtick: 1 } : { nticks: 8 }),
+      tickformat: ",~r",
+      showgrid: false,
+      showspikes: true,
+      spikemode: "across",
+      spikedash: "solid",
+      spikethickness: 1,
+      spikecolor: "#8b8f9c",
+    },
+    yaxis: { ...axis, nticks: 5, fixedrange: true, automargin: true },
+  };
+}
+
+customElements.define("curve-chart", CurveChart);
