@@ -1,0 +1,94 @@
+"""The SDK's surface, and what it says when it is set up wrongly."""
+
+import copy
+import subprocess
+import sys
+
+import pytest
+
+import fedmill
+import fedmill_client
+from fedmill_client import Client, Record, errors
+from tests.support.files import w
+from tests.support.processes import free_port
+from tests.support.stacks import ADMIN_TOKEN
+
+
+def test_the_public_names_are_pinned():
+    assert fedmill.__all__ == ["simulate"]
+    assert fedmill_client.__all__ == [
+        "Client",
+        "FedmillError",
+        "Model",
+        "Receipt",
+        "Record",
+        "Run",
+        "SiteData",
+        "Task",
+        "Transform",
+        "ValueType",
+        "errors",
+    ]
+
+
+def test_every_error_has_a_code_of_its_own():
+    kinds = [kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, Exception)]
+    assert len({kind.code for kind in kinds}) == len(kinds)
+
+
+def test_importing_it_loads_nothing_heavy():
+    heavy = {"torch", "fastapi", "sqlalchemy", "celery"}
+    code = f"import sys, fedmill_client, fedmill.cli; print({heavy} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_the_url_and_token_come_from_the_environment_as_people_paste_them(embedded, monkeypatch):
+    monkeypatch.setenv("FEDMILL_URL", f"{embedded.url}/ ")
+    monkeypatch.setenv("FEDMILL_TOKEN", f" {ADMIN_TOKEN}\r\n")
+    with Client() as client:
+        assert client.whoami().role == "admin"
+
+
+@pytest.mark.parametrize(
+    ("url", "token", "cause"),
+    [
+        ("localhost:8000", "t", "http://"),
+        ("http://localhost", None, "FEDMILL_TOKEN"),
+        ("http://localhost", "fm…", "copy it"),
+    ],
+)
+def test_a_wrong_set_up_is_named(monkeypatch, url, token, cause):
+    monkeypatch.delenv("FEDMILL_TOKEN", raising=False)
+    with pytest.raises(errors.Invalid, match=cause):
+        Client(url, token)
+
+
+def test_a_coordinator_that_is_down_is_a_typed_error_once_patience_runs_out():
+    with (
+        Client(f"http://127.0.0.1:{free_port()}", "t", patience=0.3) as client,
+        pytest.raises(errors.Unavailable, match="cannot reach"),
+    ):
+        next(client.tasks("run"))
+
+
+def test_a_wrong_url_is_not_mistaken_for_a_run_that_is_yet_to_come(embedded):
+    with pytest.raises(errors.FedmillError, match="/docs lists the routes"):
+        next(embedded.client(ADMIN_TOKEN, url=f"{embedded.url}/v1").tasks("run"))
+
+
+@pytest.mark.parametrize("examples", [0, -1, 1.5, float("nan"), "3", None, True])
+def test_examples_must_be_a_positive_integer(embedded, examples):
+    with pytest.raises(errors.Invalid, match="examples"):
+        embedded.task(embedded.new_run(), "a").submit(w(1, 1), examples=examples)
+
+
+def test_waiting_says_what_the_run_is_waiting_for(embedded):
+    with pytest.raises(TimeoutError, match="Waiting to be started"):
+        embedded.new_run(start=False).wait(timeout=0.05)
+
+
+def test_a_record_takes_fields_that_it_does_not_know():
+    record = Record({"novelty": 1, "ended_at": "2030-01-02T03:04:05Z"})
+    assert (record.novelty, record.ended_at.year, copy.deepcopy(record)) == (1, 2030, dict(record))
+    with pytest.raises(AttributeError, match="the fields are novelty, ended_at"):
+        _ = record.other

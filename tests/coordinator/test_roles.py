@@ -1,0 +1,111 @@
+"""Every route of the OpenAPI document, crossed with every role.
+
+The table is written out here and not read from the code, so that a new route fails until it has a row.
+"""
+
+import re
+
+import pytest
+
+from tests.support.files import problem, w
+
+ANYONE, ADMIN, OPERATORS, SITE = "anyone admin viewer site", "admin", "admin viewer", "site"
+TABLE = {
+    "GET /healthz": ANYONE,
+    "GET /readyz": ANYONE,
+    "GET /spec.schema.json": ANYONE,
+    "GET /metrics": OPERATORS,
+    "GET /v1/whoami": "admin viewer site",
+    "POST /v1/sites": ADMIN,
+    "POST /v1/sites/bulk": ADMIN,
+    "GET /v1/sites": OPERATORS,
+    "POST /v1/tokens": ADMIN,
+    "GET /v1/tokens": ADMIN,
+    "POST /v1/tokens/{name}/rotate": ADMIN,
+    "DELETE /v1/tokens/{name}": ADMIN,
+    "GET /v1/workers": OPERATORS,
+    "GET /v1/events": OPERATORS,
+    "POST /v1/runs": ADMIN,
+    "GET /v1/runs": "admin viewer site",
+    "GET /v1/runs/{run}": OPERATORS,
+    "PATCH /v1/runs/{run}": ADMIN,
+    "DELETE /v1/runs/{run}": ADMIN,
+    "POST /v1/runs/{run}/start": ADMIN,
+    "POST /v1/runs/{run}/pause": ADMIN,
+    "POST /v1/runs/{run}/resume": ADMIN,
+    "POST /v1/runs/{run}/cancel": ADMIN,
+    "POST /v1/runs/{run}/rollback": ADMIN,
+    "PUT /v1/runs/{run}/models/initial": ADMIN,
+    "POST /v1/runs/{run}/models/initial": ADMIN,
+    "GET /v1/runs/{run}/models/initial/parts": ADMIN,
+    "POST /v1/runs/{run}/models/initial/parts": ADMIN,
+    "PUT /v1/runs/{run}/models/initial/parts/{number}": ADMIN,
+    "GET /v1/runs/{run}/models": OPERATORS,
+    "GET /v1/runs/{run}/models/{name}": OPERATORS,
+    "GET /v1/runs/{run}/models/{name}/weights": "admin site",
+    "GET /v1/runs/{run}/models/{name}/tasks": OPERATORS,
+    "PUT /v1/runs/{run}/aliases/{alias}": ADMIN,
+    "DELETE /v1/runs/{run}/aliases/{alias}": ADMIN,
+    "POST /v1/runs/{run}/evaluations": ADMIN,
+    "GET /v1/runs/{run}/matrix": OPERATORS,
+    "GET /v1/runs/{run}/rounds": OPERATORS,
+    "GET /v1/runs/{run}/rounds/{number}": OPERATORS,
+    "GET /v1/runs/{run}/rounds/{number}/tasks": OPERATORS,
+    "POST /v1/runs/{run}/rounds/{number}/verify": ADMIN,
+    "GET /v1/runs/{run}/metrics": OPERATORS,
+    "GET /v1/runs/{run}/events": OPERATORS,
+    "GET /v1/runs/{run}/events/stream": OPERATORS,
+    "POST /v1/runs/{run}/tasks": SITE,
+    "GET /v1/tasks/{id}": SITE,
+    "PUT /v1/tasks/{id}/update": SITE,
+    "GET /v1/tasks/{id}/update/parts": SITE,
+    "POST /v1/tasks/{id}/update/parts": SITE,
+    "PUT /v1/tasks/{id}/update/parts/{number}": SITE,
+    "PUT /v1/tasks/{id}/report": SITE,
+    "PUT /v1/tasks/{id}/failure": SITE,
+    "PUT /v1/tasks/{id}/progress": SITE,
+}
+
+
+@pytest.fixture(scope="module")
+def operations(embedded):
+    paths = embedded.raw(None).get("/openapi.json").json()["paths"]
+    return {
+        f"{method.upper()} {path}": operation for path in paths for method, operation in paths[path].items()
+    }
+
+
+def test_every_route_has_a_row_and_a_description(operations):
+    assert set(operations) == set(TABLE)
+    assert [route for route, operation in operations.items() if not operation.get("description")] == []
+
+
+@pytest.mark.parametrize("role", ["anyone", "wrong token", "admin", "viewer", "site"])
+def test_a_role_reaches_only_its_routes(embedded, operations, role):
+    if role in ("admin", "viewer"):
+        token = embedded.admin.tokens.create(f"table-{role}", role).token
+    else:
+        token = {"anyone": None, "wrong token": "fm_admin_guess", "site": embedded.token("a")}[role]
+    http, refusal = embedded.raw(token), 403 if role in ("admin", "viewer", "site") else 401
+    for route in operations:
+        method, path = route.split()
+        status = http.request(method, re.sub(r"\{\w+}", "404", path)).status_code
+        if TABLE[route] == ANYONE or role in TABLE[route].split():
+            assert status in (200, 404, 422), route
+        else:
+            assert status == refusal, route
+
+
+def test_a_site_downloads_only_latest_and_what_its_own_tasks_name(stack):
+    run = stack.new_run(rounds=3, updates_per_round=1)
+    stack.task(run, "b")
+    for _ in range(2):
+        stack.play(run, {"a": w(1, 1)})
+    run.set_alias("production", "v1")
+
+    def download(site, name):
+        return stack.raw(stack.token(site)).get(f"/v1/runs/{run.name}/models/{name}/weights")
+
+    assert [download("b", name).status_code for name in ("v0", "latest", "v2")] == [200] * 3
+    for site, name in [("b", "v1"), ("b", "production"), ("b", "v9"), ("c", "latest")]:
+        assert "production" not in problem(download(site, name), 403, "forbidden")

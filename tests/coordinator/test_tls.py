@@ -1,0 +1,62 @@
+"""HTTPS with a private authority, with and without client certificates."""
+
+import socket
+from contextlib import suppress
+
+import pytest
+import trustme
+
+from fedmill_client import Client
+from fedmill_client.errors import Invalid, Unavailable
+from tests.support.files import values_of, w
+from tests.support.stacks import ADMIN_TOKEN, Coordinator
+
+
+class TlsCoordinator(Coordinator):
+    def ready(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+
+
+@pytest.fixture
+def files(tmp_path):
+    authority, stranger = trustme.CA(), trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    stranger.issue_cert("oslo").private_key_and_cert_chain_pem.write_to_path(tmp_path / "stranger.pem")
+    site = authority.issue_cert("oslo")
+    site.cert_chain_pems[0].write_to_path(tmp_path / "site.crt")
+    site.private_key_pem.write_to_path(tmp_path / "site.key")
+    return tmp_path
+
+
+def serve(files, *arguments):
+    env = {"FEDMILL_DATA_DIR": files / "data", "FEDMILL_ADMIN_TOKEN": ADMIN_TOKEN}
+    return TlsCoordinator(env, files / "log", "--tls-cert", files / "server.pem", *arguments)
+
+
+def test_a_round_runs_over_tls_and_an_unknown_authority_is_named(files):
+    with serve(files) as coordinator:
+        url = f"https://127.0.0.1:{coordinator.port}"
+        with Client(url, ADMIN_TOKEN, ca=files / "ca.pem", patience=60) as admin:
+            run = admin.runs.create({"name": "tls", "rounds": 1, "sites": ["a"]}, w(0)).start()
+            with Client(url, admin.sites.create("a").token, ca=files / "ca.pem") as site:
+                site.next_task("tls").submit(w(3), examples=1)
+            assert values_of(run.wait()) == [3]
+        with Client(url, ADMIN_TOKEN) as doubter, pytest.raises(Invalid, match="FEDMILL_CA"):
+            doubter.whoami()
+
+
+def test_with_a_client_authority_only_its_certificates_get_in(files):
+    with serve(files, "--tls-client-ca", files / "ca.pem") as coordinator:
+        url, ca = f"https://127.0.0.1:{coordinator.port}", files / "ca.pem"
+        with Client(
+            url, ADMIN_TOKEN, ca=ca, cert=(files / "site.crt", files / "site.key"), patience=60
+        ) as admin:
+            assert admin.whoami().role == "admin"
+        for cert in (None, files / "stranger.pem"):
+            with (
+                Client(url, ADMIN_TOKEN, ca=ca, cert=cert, patience=0) as refused,
+                pytest.raises(Unavailable),
+            ):
+                refused.whoami()
