@@ -1,5 +1,7 @@
 """Seeded models and updates with the tensors of ResNet-18: 11.7M values in 122 tensors, 47 MB."""
 
+import ctypes
+import mmap
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,19 @@ def resnet18_shapes() -> dict[str, tuple[int, ...]]:
     return shapes
 
 
+def pin(path: Path) -> None:
+    """Keeps a file in the page cache until this process ends, where its limits allow that.
+
+    A kernel that reclaims idle memory would otherwise have some contestants wait for the disk.
+    """
+    libc = ctypes.CDLL(None)
+    libc.mmap.restype = ctypes.c_void_p
+    with path.open("rb") as file:
+        size, flags = ctypes.c_size_t(path.stat().st_size), mmap.MAP_SHARED
+        address = libc.mmap(None, size, mmap.PROT_READ, flags, file.fileno(), ctypes.c_long(0))
+    libc.mlock(ctypes.c_void_p(address), size)
+
+
 def write_round(directory: Path, *, sites: int, distinct: int, copies: int = 1) -> Path:
     """``model`` and ``update-N`` files, of ``copies`` networks side by side.
 
@@ -45,6 +60,7 @@ def write_round(directory: Path, *, sites: int, distinct: int, copies: int = 1) 
         repeated = {f"{copy}.{key}": value for copy in range(copies) for key, value in tensors.items()}
         # One write leaves the file in large folios, which are cheaper to map for every contestant.
         (directory / name).write_bytes(b"".join(TensorFile(repeated, metadata).chunks()))
+        pin(directory / name)
 
     save(model, "model", {})
     for site in range(sites):

@@ -33,7 +33,9 @@ def test_the_default_is_the_weighted_mean(run, tmp_path):
 
 
 def test_state_follows_the_model_from_round_to_round(run, tmp_path):
-    (tmp_path / "method.yaml").write_text("optimizer: {type: sgd, momentum: 5e-1}\nmeasurements: aggregate_norm")
+    (tmp_path / "method.yaml").write_text(
+        "optimizer: {type: sgd, momentum: 5e-1}\nmeasurements: aggregate_norm"
+    )
     run("v0 oslo bergen --delta --method method.yaml -o v1")
     assert run("v1 oslo bergen --delta --method method.yaml -o v2")["measurements"]["aggregate_norm"] == 3
     assert load_file("v2")["w"] == 3 + 4.5
