@@ -1,18 +1,18 @@
 """Fetching models into a cache on disk, from where a download stopped, and checked by digest."""
 
 import hashlib
+import io
 import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from filelock import FileLock
 
 from fedmill_client import progress
 from fedmill_client.connection import Connection, path
-from fedmill_client.errors import DigestMismatch, Invalid, Transient
+from fedmill_client.errors import DigestMismatch, Invalid, Pruned, Transient
 
 MODELS_KEPT = 2
 """A site that also evaluates goes back and forth between two."""
@@ -28,7 +28,7 @@ class Cache:
 
     def folder(self, run: str, site: str | None) -> Path:
         # Hashed, so that no name from the coordinator ever becomes a path.
-        return self._root / hashlib.sha256(f"{self._connection.url} {run} {site}".encode()).hexdigest()[:24]
+        return self._root / f"{_hashed(f'{run} {site}')}-{_hashed(self._connection.url)}"
 
     def clear(self, run: str, site: str | None) -> None:
         shutil.rmtree(self.folder(run, site), ignore_errors=True)
@@ -61,8 +61,9 @@ class Cache:
                 )
                 for stale in others[MODELS_KEPT - 1 :]:
                     self._remove(stale)
-                route = path("runs", run, "models", name, "weights")
-                self._connection.retry(lambda: self._complete(route, file, size), patience)
+                if not file.exists():
+                    self._take_over(file)
+                self._complete(path("runs", run, "models", name, "weights"), file, size, patience)
                 self._checked.add(file)
             yield file
             if site is None:
@@ -73,32 +74,72 @@ class Cache:
         with suppress(PermissionError):  # Windows keeps a file that is mapped.
             file.unlink()
 
-    def _complete(self, route: str, target: Path, size: int) -> None:
-        """Whatever the file holds so far counts, if the whole then has the digest that is its name."""
-        with target.open("a+b") as file, progress.transfer("downloading", size) as show:
-            file.seek(0)
-            digest = hashlib.file_digest(file, "sha256")
-            while (before := file.tell()) < size:
-                try:
-                    self._append(route, file, digest.update, show)
-                except Transient:
-                    if file.tell() == before:
-                        raise
-        if digest.hexdigest() != target.stem:
-            target.unlink()
-            raise DigestMismatch(f"the download of {route} does not have the digest {target.stem}")
+    def _take_over(self, file: Path) -> None:
+        """Starts from what this site has fetched of the same model through another address."""
+        run_and_site = file.parent.name.partition("-")[0]
+        with suppress(FileNotFoundError):
+            if others := list(self._root.glob(f"{run_and_site}-*/{file.name}")):
+                shutil.copyfile(max(others, key=lambda other: other.stat().st_size), file)
 
-    def _append(
-        self, route: str, file: IO[bytes], digest: Callable[[bytes], None], show: Callable[[int], None]
+    def _complete(self, route: str, target: Path, size: int, patience: float) -> None:
+        """Whatever the file holds so far counts, if the whole then has the digest that is its name.
+
+        ``patience`` bounds each outage, not the whole download.
+        """
+
+        def attempt() -> None:
+            with target.open("a+b") as file, progress.transfer("downloading", size) as show:
+                download = _Download(self._connection, route, target.stem, file, show)
+                while file.tell() < size:
+                    self._connection.retry(download.advance, patience)
+            if download.digest.hexdigest() != target.stem:
+                target.unlink()
+                raise DigestMismatch(f"the download of {route} does not have the digest {target.stem}")
+
+        with suppress(DigestMismatch):
+            attempt()
+            return
+        self._connection.retry(attempt, patience)
+
+
+class _Download:
+    def __init__(
+        self,
+        connection: Connection,
+        route: str,
+        sha256: str,
+        file: io.BufferedRandom,
+        show: Callable[[int], None],
     ) -> None:
-        have = file.tell()
+        self._connection, self._route, self._sha256 = connection, route, sha256
+        self._file, self._show = file, show
+        file.seek(0)
+        self.digest = hashlib.file_digest(file, "sha256")
+
+    def advance(self) -> None:
+        """One request. That it breaks off is no failure if it has brought something."""
+        have = self._file.tell()
+        try:
+            self._append(have)
+        except Transient:
+            if self._file.tell() == have:
+                raise
+        if self._file.tell() == have:
+            raise DigestMismatch(f"{self._route} is shorter than its record says")
+
+    def _append(self, have: int) -> None:
         headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={have}-"} if have else {})}
-        with self._connection.stream("GET", route, headers=headers) as response:
+        with self._connection.stream("GET", self._route, headers=headers) as response:
+            offered = re.search("[0-9a-f]{64}", response.headers.get("etag", ""))
+            if offered and offered[0] != self._sha256:
+                raise Pruned(f"{self._route} is now another model: its run was restored or made anew")
             skip = 0 if response.status_code == 206 else have  # A proxy may drop the range.
             for chunk in response.iter_raw():
                 fresh, skip = chunk[skip:], max(skip - len(chunk), 0)
-                file.write(fresh)
-                digest(fresh)
-                show(file.tell())
-        if file.tell() == have:
-            raise DigestMismatch(f"{route} is shorter than its record says")
+                self._file.write(fresh)
+                self.digest.update(fresh)
+                self._show(self._file.tell())
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
