@@ -3,6 +3,7 @@
 The parent sends heartbeats and outlives a job that crashes its process.
 """
 
+import importlib
 import json
 import os
 import signal
@@ -125,6 +126,11 @@ def work() -> None:
         log.warning("the job will be announced again", error=error.detail)
     finally:
         signal.signal(signal.SIGTERM, usual)
+
+
+@signals.worker_process_init.connect  # type: ignore[untyped-decorator]
+def _load_the_kernels(**_: Any) -> None:
+    importlib.import_module("fedmill.worker.compute")
 
 
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]

@@ -16,7 +16,6 @@ from fedmill.federation import jobs, orders, outcomes, reconciler, workers
 from fedmill.federation.jobs import Claim
 from fedmill.logs import log
 from fedmill.storage.store import Expired, Store
-from fedmill.worker.compute import compute
 from fedmill_client.errors import NotFinite, Transient
 
 SHORTEST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1, 60
@@ -85,6 +84,9 @@ class Runner:
         return True
 
     def _attempt(self, claim: Claim, stopping: Callable[[], bool]) -> None:
+        # Not at the top: a Celery worker's parent does no job, and need not load the kernels.
+        from fedmill.worker.compute import compute
+
         record = partial(self._record, stopping, claim)
         if claim.attempts > jobs.MAX_ATTEMPTS:
             record(outcomes.crash)

@@ -1,0 +1,117 @@
+"""What can be done to a cluster. Each fault says whether it was really delivered."""
+
+import time
+from contextlib import suppress
+
+from tests.support.processes import wait_until
+
+LEASE_SECONDS = 2
+CHANCE_SECONDS = 4
+"""How long a fault waits for its moment."""
+UPLOAD, DOWNLOAD = r"^PUT .*/update", r"^GET .*/weights"
+
+
+def kill_site(cluster, random):
+    return _kill_one(cluster, random, cluster.sites)
+
+
+def kill_coordinator(cluster, random):
+    return _kill_one(cluster, random, cluster.coordinators)
+
+
+def kill_worker(cluster, random):
+    return _kill_one(cluster, random, cluster.workers)
+
+
+def kill_postgres(cluster, random):
+    return _kill_one(cluster, random, [cluster.postgres])
+
+
+def kill_redis(cluster, random):
+    return _kill_one(cluster, random, [cluster.redis])
+
+
+def flush_redis(cluster, random):
+    if is_up := cluster.redis.alive:
+        cluster.redis.flush()
+    return is_up
+
+
+def kill_at_work(cluster, random):
+    """Kills the worker, or the embedded coordinator, while it holds a job."""
+    if caught := _catch_at_work(cluster):
+        cluster.kill(caught[0])
+    return bool(caught)
+
+
+def freeze_past_lease(cluster, random):
+    """Suspends the holder of a job until its lease has ended and, if another can, until that has taken over."""
+    if not (caught := _catch_at_work(cluster)):
+        return False
+    process, fence = caught
+    time.sleep(LEASE_SECONDS * 1.1)
+    if sum(map(cluster.is_up, cluster.workers)) == 2:
+        # A worker that is frozen inside a transaction keeps its locks until Postgres ends that, after 10 s.
+        with suppress(TimeoutError):
+            wait_until(lambda: not cluster.rows(f"SELECT 1 FROM jobs WHERE fence = '{fence}'"), 15)
+    process.thaw()
+    return True
+
+
+def cut_upload(cluster, random):
+    return _spring(cluster, "request", UPLOAD, random.randrange(500, 500_000))
+
+
+def cut_download(cluster, random):
+    return _spring(cluster, "reply", DOWNLOAD, random.randrange(500, 2_000_000))
+
+
+def drop_upload_reply(cluster, random):
+    return _spring(cluster, "reply", UPLOAD, 0)
+
+
+def drop_task_reply(cluster, random):
+    return _spring(cluster, "reply", r"^POST .*/tasks\?", 0)
+
+
+ON_THE_LINK = [cut_upload, cut_download, drop_upload_reply, drop_task_reply]
+AT_WORK = [freeze_past_lease, kill_at_work]
+QUICK = [*ON_THE_LINK, flush_redis, kill_site]
+"""These need no server to be restarted, so a long run has twice as many of them."""
+EMBEDDED = [*ON_THE_LINK, *AT_WORK, kill_site, kill_coordinator]
+DISTRIBUTED = [
+    *ON_THE_LINK,
+    *AT_WORK,
+    flush_redis,
+    kill_site,
+    kill_coordinator,
+    kill_worker,
+    kill_redis,
+    kill_postgres,
+]
+"""Within a burst, faults come in this order: those that need a moving run before those that stop it."""
+
+
+def _kill_one(cluster, random, processes):
+    order = random.sample(processes, len(processes))
+    victim = next(filter(cluster.is_up, order), None)
+    if victim:
+        cluster.kill(victim)
+    return victim is not None
+
+
+def _catch_at_work(cluster):
+    until = time.monotonic() + CHANCE_SECONDS
+    while time.monotonic() < until:
+        if caught := cluster.freeze_at_work():
+            return caught
+        time.sleep(0.004)
+    return None
+
+
+def _spring(cluster, direction, pattern, after):
+    trap = cluster.proxy.trap(direction, pattern, after)
+    with suppress(TimeoutError):
+        wait_until(lambda: trap.sprung, CHANCE_SECONDS)
+    cluster.proxy.traps.remove(trap)
+    return bool(trap.sprung)
