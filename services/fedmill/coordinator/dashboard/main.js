@@ -73,6 +73,7 @@ class App {
 
   #navigate() {
     const before = this.page;
+    document.querySelector("dialog")?.close();
     this.refusal = this.failedAction = null;
     this.page = this.session && this.#pageAt(location.hash.split("/").slice(1));
     this.draw();

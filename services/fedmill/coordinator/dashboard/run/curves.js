@@ -6,8 +6,6 @@ import "../widgets/curve-chart.js";
 import { Pager } from "../widgets/pager.js";
 import { measurementCurves, metricCurves } from "./series.js";
 
-const SOURCES = { reports: "evaluation, from reports", updates: "training, from updates", measured: "" };
-
 export class Curves {
   #metrics = new Pager("metrics", 4, ({ name }) => name);
   #measurements = new Pager("measurements", 4, ({ name }) => name);
@@ -39,13 +37,13 @@ export class Curves {
   }
 
   #curves() {
-    const { revision, rounds, models, run } = this.history;
-    if (this.#known.revision !== revision) {
-      const captioned = (curve) => ({ ...curve, source: SOURCES[curve.source] });
+    const { roundsRevision, rounds, models: { items: models }, run } = this.history;
+    if (this.#known.roundsRevision !== roundsRevision || this.#known.models !== models) {
       this.#known = {
-        revision,
-        metrics: metricCurves(rounds, models.items, run.spec.best?.metric).map(captioned),
-        measurements: measurementCurves(rounds).map(captioned),
+        roundsRevision,
+        models,
+        metrics: metricCurves(rounds, models, run.spec.best?.metric),
+        measurements: measurementCurves(rounds),
       };
     }
     return this.#known;

@@ -14,8 +14,8 @@ export class History {
   /** Round n is at index n - 1. */
   rounds = [];
   events = [];
-  /** Goes up whenever the rounds or the models have changed. */
-  revision = 0;
+  /** Goes up whenever a round is found to have ended. */
+  roundsRevision = 0;
   /** Goes up whenever the cross-site matrix may have changed. */
   scoresRevision = 0;
   #moreRounds = true;
@@ -42,9 +42,7 @@ export class History {
     const run = await this.api.get(this.route);
     if (this.run && this.run.created_at !== run.created_at) return false;
     this.#note(news);
-    const { items } = this.models;
     await Promise.all([this.#readRounds(run), this.models.refresh()]);
-    if (items !== this.models.items) this.revision++;
     this.run = run;
     return true;
   }
@@ -71,7 +69,7 @@ export class History {
     const limit = Math.min(Math.max(Math.floor(FIGURES_A_PAGE / perRound), 10), 500);
     const { items, next } = await this.api.get(`${this.route}/rounds`, { cursor, limit });
     for (const round of items) {
-      if (round.ended_at) this.revision++;
+      if (round.ended_at) this.roundsRevision++;
       this.rounds[round.number - 1] = { ...round, measurements: condense(round.measurements) };
     }
     this.#moreRounds = next !== null && items.at(-1).ended_at !== null;

@@ -40,7 +40,8 @@ export class Matrix {
     const rows = this.#models.pick(this.#matrix.rows);
     const onchange = ({ target }) => (this.#metric = target.value);
     const tools = [
-      h("span.scale", null, figure(range.low, 3), h("i"), figure(range.high, 3)),
+      rows.some((row) => row.trained_by) && h("span.scale", null, h("b"), "trained there"),
+      h("span.scale", null, score(range.low, range), h("i"), score(range.high, range)),
       h("select", { "aria-label": "Metric", ".value": metric, onchange }, metrics.map((name) => h("option", { key: name, value: name }, name))),
       this.#sites.search(),
       this.downloads.button("CSV", `${route}/matrix?format=csv`, `${run.name}-matrix.csv`),
@@ -48,7 +49,7 @@ export class Matrix {
     return card("Cross-site matrix", tools,
       h("div.scroller.heat-map", null, h("table", null,
         h("thead", null, h("tr", null,
-          h("th", { scope: "col" }, "Model, scored at"),
+          h("th", { scope: "col" }, "Model"),
           sites.map((site) => h("th", { scope: "col", title: site }, site)),
           h("th", { scope: "col", title: "Averaged by examples" }, "all sites"))),
         h("tbody", null, rows.map((row) => h("tr", { key: row.model },
@@ -87,9 +88,12 @@ function cell(value, { low, high }, props) {
   if (typeof value !== "number") return h("td.blank", props, NOTHING);
   // Halved first, so that the difference of two enormous values stays finite.
   const heat = high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
-  const text = Math.max(-low, high) <= 1 && high - low >= 0.01 ? value.toFixed(3) : figure(value, 3);
-  return h(heat > 0.62 ? "td.hot" : "td", { ...props, "--heat": heat.toFixed(3) }, text);
+  return h("td", { ...props, "--heat": heat.toFixed(3) }, score(value, { low, high }));
 }
+
+/** Shares, such as accuracies, line up with three decimals. */
+const score = (value, { low, high }) =>
+  (Math.max(-low, high) <= 1 && high - low >= 0.01 ? value.toFixed(3) : figure(value, 3));
 
 function noScores({ spec }) {
   if (spec.evaluate) {

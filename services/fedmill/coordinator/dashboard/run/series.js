@@ -30,15 +30,16 @@ function spread(parts) {
 /** The reports' metrics, with the one that picks `best` first, then the updates'. */
 export function metricCurves(rounds, models, best) {
   const versions = models.filter((model) => !model.site);
-  const reported = curves("reports", versions.map((model) => [model.round ?? 0, Object.entries(model.metrics)]));
+  const reported = versions.map((model) => [model.round ?? 0, Object.entries(model.metrics)]);
+  const trained = completed(rounds).map((round) => [round.number, Object.entries(round.metrics)]);
   return [
-    ...reported.sort((a, b) => (b.name === best) - (a.name === best)),
-    ...curves("updates", completed(rounds).map((round) => [round.number, Object.entries(round.metrics)])),
+    ...curves("evaluation, from reports", reported).sort((a, b) => (b.name === best) - (a.name === best)),
+    ...curves("training, from updates", trained),
   ];
 }
 
 export const measurementCurves = (rounds) =>
-  curves("measured", completed(rounds).map((round) => [round.number, round.measurements.figures]));
+  curves("", completed(rounds).map((round) => [round.number, round.measurements.figures]));
 
 const completed = (rounds) => rounds.filter((round) => round.state === "completed");
 
