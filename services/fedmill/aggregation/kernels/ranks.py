@@ -16,6 +16,7 @@ LANES = 64
 """Columns that are sorted together: for 32 rows, 8 kB."""
 REGISTER_BYTES = 32
 NO_NAN = ("nnan", "nsz")
+_function: Any = cgutils.get_or_insert_function
 
 SORT_FOURS = ((0, 1), (2, 3), (4, 5), (6, 7), (0, 2), (1, 3), (4, 6), (5, 7), (1, 2), (5, 6))
 MERGE_FOURS = ((0, 4), (1, 5), (2, 6), (3, 7), (2, 4), (3, 5), (1, 2), (3, 4), (5, 6))
@@ -37,8 +38,7 @@ def _in_registers(*network: tuple[int, int]) -> Any:
             # Not a comparison and a choice, of which LLVM makes masked stores that are slow on AMD.
             kind, suffix = ir.FunctionType(vector, [vector] * 2), f"v{lanes}f{block.dtype.bitwidth}"
             picks = [
-                cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
-                for name in ("minnum", "maxnum")
+                _function(builder.module, kind, f"llvm.{name}.{suffix}") for name in ("minnum", "maxnum")
             ]
             data, index, lines = builder.bitcast(array.data, vector.as_pointer()), arguments[1], []
             for _ in range(max(high for _, high in network) + 1):
@@ -62,7 +62,7 @@ def _in_registers(*network: tuple[int, int]) -> Any:
 def _prefetch(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        function = _function(builder.module, kind, "llvm.prefetch.p0")
         for_reading_data_soon = [cgutils.int32_t(flag) for flag in (0, 2, 1)]
         builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), *for_reading_data_soon])
 
