@@ -150,7 +150,7 @@ def workers(session: Session) -> None:
 
 
 def _show_secret(session: Session, token: Record) -> None:
-    session.show(token, token.token)
+    session.show(token, Table([Column("", lambda token: token.token)], [token], titled=False))
     expiry = f"expires on {cells.clock(token.expires_at)}" if token.expires_at else "does not expire"
     session.hint(f"Token {token.name} has the role {token.role} and {expiry}. It is shown only this once.")
 

@@ -26,7 +26,7 @@ def printable(text: str) -> str:
 
 def cell(value: Any, style: str = "") -> Text:
     """Any JSON value on one line. None is a blank."""
-    return value if isinstance(value, Text) else Text("" if value is None else compact(value), style)
+    return value if isinstance(value, Text) else Text(figure(value) or "", style)
 
 
 def compact(value: Any) -> str:
@@ -38,10 +38,10 @@ def compact(value: Any) -> str:
             return "null"
         case bool():
             return str(value).lower()
-        case int() if abs(value) < 10**15:
-            return f"{value:,}"
-        case int() | float():
-            return f"{value:.6g}"
+        case int():
+            return str(value)
+        case float():
+            return f"{value:.12g}"
         case Mapping():
             return "{" + _some([f"{printable(key)}: {compact(item)}" for key, item in value.items()]) + "}"
     return "[" + _some([compact(item) for item in value]) + "]"
@@ -54,13 +54,15 @@ def _some(items: list[str]) -> str:
 
 def figure(value: Any) -> str | None:
     """A metric or a measurement. Decimal points line up in a column of ordinary values."""
+    if type(value) is int:
+        return f"{value:,}" if abs(value) < 10**15 else f"{value:.3e}"
     if isinstance(value, float):
         return f"{value:,.4f}" if value == 0 or 0.001 <= abs(value) < 1e6 else f"{value:.3e}"
     return None if value is None else compact(value)
 
 
 def figures(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{printable(name)} {figure(value) or 'null'}" for name, value in values.items())
+    return _some([f"{printable(name)} {figure(value) or 'null'}" for name, value in values.items()])
 
 
 def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

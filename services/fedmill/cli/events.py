@@ -75,6 +75,6 @@ def _line(event: Record, with_run: bool) -> Text:
     for key, value in detail.items():
         if value is not None:
             shown = repr(value) if isinstance(value, str) and " " in value else value
-            line.append_text(Text.assemble(" ", cells.cell(f"{key}=", "dim"), cells.cell(shown)))
+            line.append_text(Text.assemble(" ", cells.cell(f"{key}=", "dim"), cells.compact(shown)))
     line.rstrip()
     return line

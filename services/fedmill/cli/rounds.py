@@ -73,7 +73,9 @@ def verify(session: Session, run: RunName, number: RoundNumber, timeout: Timeout
     model = found.model(found.round(number).model)
     if result.state == "confirmed":
         session.show(
-            result, f"Round {number} is confirmed: its updates give {model.name}, SHA-256 {model.sha256}."
+            result,
+            f"Round {number} is confirmed: its updates give {model.name}.",
+            facts({"SHA-256": model.sha256}),
         )
         return
     session.show(result)

@@ -91,14 +91,9 @@ def show(session: Session, name: RunName) -> None:
         "Ended": cells.moment(run.ended_at),
     }
     counts = {kind: cells.figures(counted) for kind, counted in (run.contract_counts or {}).items()}
-    spec = {key: _without_nulls(value) for key, value in run.spec.items() if key != "config"}
-    spec = {
-        "rounds": spec["rounds"],
-        "sites": spec["sites"],
-        "config": run.spec["config"],
-        **spec,
-        "name": None,
-    }
+    first = {key: run.spec[key] for key in ("rounds", "sites", "config")}
+    keys = first | _without_nulls(run.spec) | first
+    spec = {key: cells.compact(value) for key, value in keys.items() if key != "name" and value != {}}
     session.show(run, facts(overview), *section("Contract", facts(counts)), *section("Spec", facts(spec)))
 
 

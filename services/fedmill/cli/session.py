@@ -44,10 +44,7 @@ class Session:
             typer.echo(json.dumps(document, indent=2, default=dict))
             return
         for part in parts:
-            if isinstance(part, str):
-                self.out.print(cells.cell(part), soft_wrap=True)
-            else:
-                self.out.print(part, crop=False)
+            self.out.print(cells.cell(part) if isinstance(part, str) else part, crop=False)
 
     def stream(self, document: Any, line: RenderableType) -> None:
         """Like ``show``, for one item of many: each is a line."""
@@ -59,7 +56,7 @@ class Session:
     def hint(self, text: str) -> None:
         """For the person at the terminal. It is no part of the output."""
         if not self.as_json:
-            self.err.print(cells.cell(text, "dim"), soft_wrap=True)
+            self.err.print(cells.cell(text, "dim"))
 
 
 def _shared_options(

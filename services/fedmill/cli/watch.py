@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
 from rich.text import Text
 
@@ -23,6 +23,7 @@ LOOK_EVERY_SECONDS = 0.5
 TREND_ROUNDS = 30
 MOST_TASKS_READ = 200
 MOST_TRENDS = 3
+MOST_ROUNDS_SHOWN = 8
 BAR_WIDTH = 24
 _LEVELS = "▁▂▃▄▅▆▇█"
 _URGENCY = ("failed", "refused", "training", "closed", "answered")
@@ -68,18 +69,23 @@ class Picture:
             top.append(cells.cell(self.outage, "red"))
         if (summary := facts(self._summary())).rows:
             top += [Text(), summary]
-        yield from top
 
-        # The tables share what is left of the screen, and sites in trouble come first.
-        room = console.height - sum(len(console.render_lines(part, options)) for part in top) - 8
-        urgent = sorted(self.tasks, key=lambda task: _URGENCY.index(task_state(task)))[: max(room - 5, 3)]
-        rounds = [*self.recent, *filter(None, [self.current])]
-        if rounds:
-            yield from (Text(), round_table(rounds[-min(max(room - len(urgent), 2), 8) :]))
-        if urgent:
-            yield from (Text(), task_table(urgent))
-        if more := len(self.tasks) - len(urgent):
-            yield Text(f"and {cells.count(more, 'more site')}", "dim")
+        # On a small screen older rounds give way first, and then the sites that need no attention.
+        rounds = [*self.recent, *filter(None, [self.current])][-MOST_ROUNDS_SHOWN:]
+        tasks = sorted(self.tasks, key=lambda task: _URGENCY.index(task_state(task)))[: console.height]
+        while True:
+            parts = [*top, Text(), round_table(rounds)] if rounds else [*top]
+            parts += [Text(), task_table(tasks)] if tasks else []
+            if more := len(self.tasks) - len(tasks):
+                parts.append(Text(f"and {cells.count(more, 'more site')}", "dim"))
+            excess = len(console.render_lines(Group(*parts), options)) - (console.height - 1)
+            if excess <= 0 or (len(rounds) <= 2 and not tasks):
+                yield from parts
+                return
+            if len(rounds) > 2:
+                rounds = rounds[-max(len(rounds) - excess, 2) :]
+            else:
+                tasks = tasks[: -min(excess // 2 + 1, len(tasks))]
 
     def _summary(self) -> dict[str, object]:
         completed = [round.metrics for round in self.recent[-TREND_ROUNDS:] if round.state == "completed"]
