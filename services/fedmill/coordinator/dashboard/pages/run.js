@@ -91,7 +91,12 @@ export class RunPage {
         return h("div.stack", null, spec(run));
       default:
         return columns(
-          [curves.metrics(), matrix.view(), curves.measurements()],
+          [
+            curves.metrics(),
+            matrix.hasScores && matrix.view(),
+            curves.measurements(),
+            !matrix.hasScores && matrix.view(),
+          ],
           [round.view(), privacy(run), events.latest()],
         );
     }

@@ -25,7 +25,8 @@ export class SignIn {
         h("p.complaint", { role: "alert" }, this.complaint),
         h("button.primary", null, "Sign in"),
         h("p.muted", { id: "hint" },
-          "The admin token is ", h("code", null, "FEDMILL_ADMIN_TOKEN"), " or, where that is not set, in the file that ",
+          "The admin token is ", h("code", null, "FEDMILL_ADMIN_TOKEN"),
+          " or, where that is not set, in the file that ",
           h("code", null, "fedmill serve"), " names as it starts. This tab keeps it until you close it.")));
   }
 

@@ -6,6 +6,8 @@ import { button } from "../widgets/blocks.js";
 import { confirm } from "../widgets/confirm.js";
 import { icon } from "../widgets/icons.js";
 
+const NEXT_STEP = { created: ["Start", "play"], running: ["Pause", "pause"], paused: ["Resume", "play"] };
+
 export class Controls {
   constructor(app, history) {
     Object.assign(this, { app, history });
@@ -14,10 +16,12 @@ export class Controls {
   view() {
     const { state, latest, ended_at: ended } = this.history.run;
     if (!this.app.isAdmin || ended) return null;
-    const [label, symbol] = { created: ["Start", "play"], running: ["Pause", "pause"], paused: ["Resume", "play"] }[state];
+    const [label, symbol] = NEXT_STEP[state];
     return h("div.actions", null,
       this.targets().length > 0 && button([icon("undo"), "Roll back…"], () => this.rollBack()),
-      latest && button([icon(symbol), label], () => this.#send(label.toLowerCase()), { class: symbol === "play" && "primary" }),
+      latest && button([icon(symbol), label], () => this.#send(label.toLowerCase()), {
+        class: symbol === "play" && "primary",
+      }),
       button("Cancel run…", () => this.#cancel(), { class: "wary" }));
   }
 

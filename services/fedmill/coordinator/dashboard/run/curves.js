@@ -19,7 +19,8 @@ export class Curves {
     const { run, route } = this.history;
     const { metrics } = this.#curves();
     const shown = this.#metrics.pick(metrics);
-    const csv = metrics.length > 0 && this.downloads.button("CSV", `${route}/metrics?format=csv`, `${run.name}-metrics.csv`);
+    const csv = metrics.length > 0
+      && this.downloads.button("CSV", `${route}/metrics?format=csv`, `${run.name}-metrics.csv`);
     return card("Metrics", [this.#metrics.search(), csv],
       metrics.length ? charts(shown) : noMetrics(run),
       this.#metrics.controls());
@@ -56,7 +57,8 @@ const charts = (curves) =>
 
 function noMetrics(run) {
   if (!run.completed_rounds) {
-    return empty("No curves yet", h("p", null, run.ended_at ? "The run completed no round." : "They begin with the first completed round."));
+    return empty("No curves yet",
+      h("p", null, run.ended_at ? "The run completed no round." : "They begin with the first completed round."));
   }
   return empty("The sites send no metrics",
     h("p", null, "Each metric that they pass with an update becomes a curve."),

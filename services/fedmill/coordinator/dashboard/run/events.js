@@ -8,7 +8,7 @@ import { table } from "../widgets/table.js";
 import { EVENTS_KEPT } from "./history.js";
 import { toneOfEvent, wording } from "./wording.js";
 
-const LATEST = 5;
+const LATEST = 4;
 
 const isNotable = ({ kind }) => !kind.endsWith(".accepted");
 const told = (event) => h("span.event", { class: toneOfEvent(event) }, h("span", null, wording(event)));
@@ -27,7 +27,9 @@ export class Events {
     const onchange = ({ target }) => (this.#withAnswers = target.checked);
     const tools = [
       events.length === EVENTS_KEPT && muted(`From the newest ${count(EVENTS_KEPT)}`),
-      h("label.choice", null, h("input", { type: "checkbox", ".checked": this.#withAnswers, onchange }), "Accepted updates and reports"),
+      h("label.choice", null,
+        h("input", { type: "checkbox", ".checked": this.#withAnswers, onchange }),
+        "Accepted updates and reports"),
       this.#pager.search(),
     ];
     const columns = [

@@ -17,7 +17,9 @@ export function header(history, controls, now) {
       h("div.heading", null, h("h1", null, run.name), badge(run.state), muted(method(spec))),
       controls),
     h("section.card.summary", { "aria-label": "Summary" },
-      h("p.waiting", { class: tone }, icon(ICONS[run.state] ?? "clock"), h("span", null, run.waiting_for ?? ending(run))),
+      h("p.waiting", { class: tone },
+        icon(ICONS[run.state] ?? "clock"),
+        h("span", null, run.waiting_for ?? ending(run))),
       facts([
         ["Rounds", [count(done), muted(` of ${count(all)}`)]],
         ["Latest", run.latest ?? NOTHING],
@@ -29,8 +31,8 @@ export function header(history, controls, now) {
 }
 
 function method({ sites, mode, aggregator, optimizer }) {
-  const words = [sites === "*" ? "any site" : plural(sites.length, "site"), mode === "async" && mode, aggregator.type, optimizer.type];
-  return words.filter(Boolean).join(" · ");
+  const who = sites === "*" ? "any site" : plural(sites.length, "site");
+  return [who, mode === "async" && mode, aggregator.type, optimizer.type].filter(Boolean).join(" · ");
 }
 
 function ending({ state, reason, completed_rounds: done }) {

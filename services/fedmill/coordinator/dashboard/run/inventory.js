@@ -20,7 +20,8 @@ export class Inventory {
   view() {
     const { run, models } = this.history;
     if (!models.items.length) {
-      return card("Versions", null, empty("No models yet", h("p", null, "The initial model becomes v0, and each completed round adds a version.")));
+      return card("Versions", null,
+        empty("No models yet", h("p", null, "The initial model becomes v0, and each completed round adds a version.")));
     }
     const newestFirst = models.items.toReversed();
     const versions = this.#versions.pick(lanes(newestFirst.filter(({ site }) => !site), run.latest));
@@ -32,7 +33,8 @@ export class Inventory {
       card("Versions", [hint, this.#versions.search()],
         table([this.#lineage(versions), ...this.#columns()], versions, keyOf, ({ lane }) => lane > 0 && "abandoned"),
         this.#versions.controls()),
-      allLocals.length > 0 && card("Local models", [muted("Shared by sites for the cross-site matrix"), this.#locals.search()],
+      allLocals.length > 0 && card("Local models",
+        [muted("Shared by sites for the cross-site matrix"), this.#locals.search()],
         table(this.#columns(), locals, keyOf),
         this.#locals.controls()),
     ];
@@ -56,7 +58,8 @@ export class Inventory {
       (model.round ? h("a", { href: `#/runs/${run.name}/rounds/${model.round}` }, count(model.round)) : muted(NOTHING));
     return [
       ["Model", name],
-      ["Parent", ({ model: { parent, origin } }) => parent ?? (origin ? `${origin.model} of ${origin.run}` : muted(NOTHING))],
+      ["Parent", ({ model: { parent, origin } }) =>
+        parent ?? (origin ? `${origin.model} of ${origin.run}` : muted(NOTHING))],
       ["Round", round, "minor"],
       ["Reported metrics", ({ model }) => figures(model.metrics), "wide minor"],
       ["SHA-256", ({ model }) => h("code", { title: model.sha256 }, model.sha256.slice(0, 10)), "minor"],
@@ -78,10 +81,13 @@ export class Inventory {
   #actions(model) {
     const { run, route } = this.history;
     const { name } = model;
+    const weights = `${route}/${path("models", name, "weights")}`;
     return h("div.actions", null,
       this.controls.canRollBackTo(model)
-        && button([icon("undo"), "Roll back"], () => this.controls.rollBack(name), { class: "quiet small", "aria-label": `Roll back to ${name}` }),
-      !model.pruned
-        && this.downloads.button("Download", `${route}/${path("models", name, "weights")}`, `${run.name}-${name}.safetensors`));
+        && button([icon("undo"), "Roll back"], () => this.controls.rollBack(name), {
+          class: "quiet small",
+          "aria-label": `Roll back to ${name}`,
+        }),
+      !model.pruned && this.downloads.button("Download", weights, `${run.name}-${name}.safetensors`));
   }
 }

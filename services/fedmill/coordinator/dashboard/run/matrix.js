@@ -20,6 +20,10 @@ export class Matrix {
     Object.assign(this, { app, history, downloads });
   }
 
+  get hasScores() {
+    return this.#ranges.size > 0;
+  }
+
   async refresh() {
     const { route, scoresRevision } = this.history;
     if (scoresRevision === this.#revision) return false;
@@ -32,7 +36,7 @@ export class Matrix {
   view() {
     const { run, route } = this.history;
     if (!this.#matrix) return null;
-    if (!this.#ranges.size) return card("Cross-site matrix", null, noScores(run));
+    if (!this.hasScores) return card("Cross-site matrix", null, noScores(run));
     const metrics = [...this.#ranges.keys()];
     const metric = [this.#metric, run.spec.best?.metric, metrics[0]].find((name) => this.#ranges.has(name));
     const range = this.#ranges.get(metric);
@@ -42,7 +46,8 @@ export class Matrix {
     const tools = [
       rows.some((row) => row.trained_by) && h("span.scale", null, h("b"), "trained there"),
       h("span.scale", null, score(range.low, range), h("i"), score(range.high, range)),
-      h("select", { "aria-label": "Metric", ".value": metric, onchange }, metrics.map((name) => h("option", { key: name, value: name }, name))),
+      h("select", { "aria-label": "Metric", ".value": metric, onchange },
+        metrics.map((name) => h("option", { key: name, value: name }, name))),
       this.#sites.search(),
       this.downloads.button("CSV", `${route}/matrix?format=csv`, `${run.name}-matrix.csv`),
     ];
@@ -80,7 +85,9 @@ function label({ model, aliases, trained_by: site }) {
 function siteCell(row, site, metric, range) {
   const report = own(row.cells, site);
   const value = own(report?.metrics, metric);
-  const outcome = report ? `${value ?? "no value"} on ${plural(report.examples, "example")}` : `no report${row.open ? " yet" : ""}`;
+  const outcome = report
+    ? `${value ?? "no value"} on ${plural(report.examples, "example")}`
+    : `no report${row.open ? " yet" : ""}`;
   return cell(value, range, { title: `${row.model} at ${site}: ${outcome}`, class: row.trained_by === site && "home" });
 }
 
@@ -98,8 +105,11 @@ const score = (value, { low, high }) =>
 function noScores({ spec }) {
   if (spec.evaluate) {
     return empty("No scores yet",
-      h("p", null, "They come from sites that ask for evaluate tasks, with ", h("code", null, 'kinds=("train", "evaluate")'), "."));
+      h("p", null,
+        "They come from sites that ask for evaluate tasks, with ",
+        h("code", null, 'kinds=("train", "evaluate")'), "."));
   }
   return empty("This run asks for no scores",
-    h("p", null, "With ", h("code", null, "evaluate: {cross_site: true}"), " in the spec, every site scores the final models on its own data."));
+    h("p", null, "With ", h("code", null, "evaluate: {cross_site: true}"),
+      " in the spec, every site scores the final models on its own data."));
 }

@@ -14,5 +14,6 @@ export function privacy({ spec, epsilon, total_rounds: affordable }) {
       budget && meter("Privacy spent", spent, budget, { tone: spent > 0.8 * budget ? "warning" : "busy" }),
       facts([["δ", delta.toExponential()], ["Noise multiplier", noise], ["Clip norm", clip]]),
       affordable < spec.rounds
-        && h("p.muted", null, `The budget allows ${plural(affordable, "round")} of the ${figure(spec.rounds)} in the spec.`)));
+        && h("p.muted", null,
+          `The budget allows ${plural(affordable, "round")} of the ${figure(spec.rounds)} in the spec.`)));
 }

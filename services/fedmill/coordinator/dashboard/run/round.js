@@ -126,7 +126,8 @@ function siteRow({ key, site, standing, task }) {
   return h("li.site", { key },
     h("span.name", null, site),
     h("span.muted.brief", null,
-      standing === "uploaded" && (Object.keys(task.metrics ?? {}).length ? figures(task.metrics) : plural(task.examples, "example")),
+      standing === "uploaded"
+        && (Object.keys(task.metrics ?? {}).length ? figures(task.metrics) : plural(task.examples, "example")),
       typeof progress?.fraction === "number" && [
         meter(`Progress of ${site}`, progress.fraction, 1),
         `${Math.floor(progress.fraction * 100 + 1e-9)}%`,

@@ -20,7 +20,8 @@ export class Rounds {
     if (!rounds.length) return card("Rounds", null, empty("No rounds yet"));
     const rows = this.#pager.pick(rounds.toReversed());
     const link = ({ number }) =>
-      h("a.name", { href: `#/runs/${run.name}/rounds/${number}`, "aria-current": number === chosen && "true" }, `Round ${count(number)}`);
+      h("a.name", { href: `#/runs/${run.name}/rounds/${number}`, "aria-current": number === chosen && "true" },
+        `Round ${count(number)}`);
     const columns = [
       ["Round", link],
       ["State", (round) => badge(round.state)],

@@ -14,7 +14,8 @@ export function condense({ errors = {}, ...measurements }) {
     if (isNumber(value)) figures.set(name, value);
     else if (value && typeof value === "object") {
       const parts = Object.entries(value).filter(([, part]) => isNumber(part));
-      if (parts.length) figures.set(name, { spread: spread(parts), parts: parts.length <= MOST_LINES && new Map(parts) });
+      const inFull = parts.length <= MOST_LINES && new Map(parts);
+      if (parts.length) figures.set(name, { spread: spread(parts), parts: inFull });
     }
   }
   return { figures, errors: Object.entries(errors) };

@@ -67,7 +67,7 @@ class CurveChart extends HTMLElement {
     if (!width || picture === this.#drawn) return;
     const isFirst = !this.#drawn;
     this.#drawn = picture;
-    Plotly.react(this.#plot, traces(rounds, lines), { ...layout(rounds), width, height }, CONFIG);
+    Plotly.react(this.#plot, traces(rounds, lines), { ...layout(rounds, lines), width, height }, CONFIG);
     if (isFirst) {
       this.#plot.on("plotly_hover", ({ points }) => this.#point(points[0].x));
       this.#plot.on("plotly_unhover", () => this.#point(null));
@@ -124,7 +124,8 @@ function traces(rounds, lines) {
 }
 
 /** The stylesheet colours the grid and the ticks, so that they follow the theme. */
-function layout(rounds) {
+function layout(rounds, lines) {
+  const allZero = lines.every(({ values }) => values.every((value) => !value));
   const fewRounds = rounds.at(-1) - rounds[0] < 8;
   const axis = { type: "linear", zeroline: false, exponentformat: "e", ticklabelstandoff: 6 };
   return {
@@ -149,7 +150,7 @@ function layout(rounds) {
       spikethickness: 1,
       spikecolor: "#8b8f9c",
     },
-    yaxis: { ...axis, nticks: 5, fixedrange: true, automargin: true },
+    yaxis: { ...axis, nticks: 5, fixedrange: true, automargin: true, rangemode: allZero ? "nonnegative" : "normal" },
   };
 }
 
