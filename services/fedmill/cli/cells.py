@@ -107,4 +107,4 @@ def clock(instant: datetime) -> str:
 
 
 def moment(instant: datetime | None) -> str | None:
-    return instant and f"{clock(instant)} ({relative(instant)})"
+    return f"{clock(instant)} ({relative(instant)})" if instant else None
