@@ -1,0 +1,55 @@
+"""fedmill's two stacks, with the default settings."""
+
+import sys
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+from benchmarks.rounds.figures import SITES, Figures, peak_megabytes
+from tests.support.postgres import Postgres
+from tests.support.processes import Process
+from tests.support.redis import Redis
+from tests.support.stacks import Stack
+
+SITE = Path(__file__).parent / "programs" / "fedmill_site.py"
+
+
+@contextmanager
+def embedded(directory: Path):
+    with Stack(directory) as stack:
+        yield partial(play, stack)
+
+
+@contextmanager
+def distributed(directory: Path):
+    with (
+        Postgres(directory) as postgres,
+        Redis(directory) as redis,
+        Stack(directory, postgres, redis) as stack,
+    ):
+        yield partial(play, stack)
+
+
+def play(stack: Stack, model: Path, rounds: int) -> Figures:
+    """The first round, in which the sites start, is not timed."""
+    names = [f"site-{number}" for number in range(SITES)]
+    run = stack.new_run(model, rounds=rounds + 1, sites=names)
+    with ExitStack() as exits:
+        sites = []
+        for name in names:
+            env = {
+                "FEDMILL_URL": stack.url,
+                "FEDMILL_TOKEN": stack.token(name),
+                "FEDMILL_CACHE_DIR": stack.directory / name,
+            }
+            log = stack.directory / f"{name}.log"
+            sites.append(exits.enter_context(Process([sys.executable, SITE, run.name], env, log=log)))
+        for site in sites:
+            if site.wait(timeout=120 + 30 * rounds):
+                raise RuntimeError(site.output())
+    records, models = run.rounds(), run.models()
+    assert [record.accepted for record in records] == [SITES] * (rounds + 1)
+    assert len({model.sha256 for model in models}) == len(models), "a site could skip a download"
+    ends = [record.ended_at.timestamp() for record in records]
+    return Figures([end - start for start, end in pairwise(ends)], peak_megabytes(stack.coordinator.pid))
