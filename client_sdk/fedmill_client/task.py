@@ -16,6 +16,7 @@ from fedmill_client.errors import (
     DataError,
     FedmillError,
     Invalid,
+    NotFound,
     Pruned,
     TensorMismatch,
     TooLate,
@@ -171,7 +172,8 @@ class Task(Record):
     def _answer(self, send: Callable[[], Any]) -> Receipt:
         try:
             return Receipt(accepted=True, round=send()["round"])
-        except (TooLate, Pruned) as error:
+        # A task is unknown once its run has been deleted, or restored from a backup that is older than it.
+        except (TooLate, Pruned, NotFound) as error:
             log.warning("site %s was too late: %s", self.site, error)
             return Receipt(accepted=False, reason=error.detail)
 

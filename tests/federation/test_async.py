@@ -1,5 +1,6 @@
 """Buffered asynchronous aggregation."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -80,3 +81,13 @@ def test_every_accepted_update_counts_once_when_sites_run_freely(stack):
     assert values_of(run)[0] == pytest.approx(
         sum((1 + one.staleness) ** -0.5 / 3 for _, one in counted), rel=1e-5
     )
+
+
+def test_sites_wait_when_rounds_pile_up_for_lack_of_a_worker(embedded):
+    run = embedded.new_run(rounds=100, sites=["a"], mode="async", device="cuda")
+    if embedded.admin.workers()[0].device != "cpu":
+        pytest.skip("this machine's worker serves the run")
+    site = embedded.site("a")
+    tasks = itertools.islice(iter(lambda: site.next_task(run.name), None), 20)
+    assert [task.submit(w(1, 1), examples=1).round for task in tasks] == list(range(1, 10))
+    run.cancel()

@@ -6,23 +6,25 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
-from fedmill.coordinator.hub import Hub, Lane
+from fedmill.coordinator.hub import Hub
+from fedmill.coordinator.lane import Lane
 from fedmill.federation import lookup, tasks
 from fedmill.federation.tokens import Caller
 from fedmill.storage.store import Blob, Transaction
 from fedmill.storage.tables import Run, Task
-from fedmill_client.errors import FedmillError, Transient
+from fedmill_client.errors import FedmillError, Unavailable
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
-    """Each of these methods runs its function in a thread, in one transaction."""
+    """Each ``read`` and ``write`` runs its function in a thread, in one transaction."""
 
     request: Request
     hub: Hub
     caller: Caller
+    _run_of_task: str | None = None
 
     @property
     def site(self) -> str:
@@ -47,24 +49,32 @@ class Call:
         return await self.read(lambda tx: work(tx, lookup.get(tx, name)))
 
     async def write_run(self, name: str, work: Callable[[Transaction, Run], T]) -> T:
+        if self.caller.site:
+            return await self.hub.batches.write(name, self.caller.name, work)
         return await self.write(lambda tx: work(tx, lookup.get(tx, name, lock=True)))
 
     async def read_task(self, uid: str, work: Callable[[Transaction, Run, Task], T]) -> T:
-        return await self.read(lambda tx: work(tx, *tasks.get(tx, uid, self.site)))
+        def with_task(tx: Transaction) -> T:
+            run, task = tasks.get_with_run(tx, uid, self.site)
+            self._run_of_task = run.name
+            return work(tx, run, task)
+
+        return await self.read(with_task)
 
     async def write_task(self, uid: str, work: Callable[[Transaction, Run, Task], T]) -> T:
-        return await self.write(lambda tx: work(tx, *tasks.get(tx, uid, self.site, lock=True)))
+        name = self._run_of_task or await self.read_task(uid, lambda _tx, run, _task: run.name)
+        return await self.write_run(name, lambda tx, run: work(tx, run, tasks.get(tx, uid, self.site)))
 
     async def commit(self, blob: Blob, write: Awaitable[T]) -> T:
         """Awaits the write that adopts a blob, and removes the blob if the write is refused.
 
-        After a transient error the write may have committed, so the blob is left for the sweep to judge.
+        After ``Unavailable`` the write may have committed, so the blob is left for the sweep to judge.
         """
         try:
             return await write
         except FedmillError as error:
-            if not isinstance(error, Transient):
-                await self.hub.file_lane.run(lambda: self.hub.store.blobs.delete([blob.key]))
+            if not isinstance(error, Unavailable):
+                await self.hub.file_lane.run(lambda: self.hub.store.delete([blob.key]))
             raise
 
     @property

@@ -1,16 +1,15 @@
 """What one coordinator process holds between requests. None of it matters if the process dies."""
 
 import asyncio
-import contextvars
 import hmac
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TypeVar
 
+from fedmill.coordinator.batches import Batches
+from fedmill.coordinator.lane import Lane
 from fedmill.federation import sites, tokens
 from fedmill.federation.tokens import Caller, Role
 from fedmill.settings import Settings
@@ -19,34 +18,15 @@ from fedmill.storage.store import Store
 from fedmill.storage.tables import now
 from fedmill_client.errors import RateLimited, Unavailable
 
-T = TypeVar("T")
 BURST_SECONDS = 2
-
-
-class Lane:
-    """Threads for one kind of blocking work, so that no kind queues behind another."""
-
-    def __init__(self, name: str, threads: int) -> None:
-        self._pool = ThreadPoolExecutor(threads, name)
-        self.backlog = 0
-
-    async def run(self, work: Callable[[], T]) -> T:
-        self.backlog += 1
-        try:
-            return await asyncio.get_running_loop().run_in_executor(
-                self._pool, contextvars.copy_context().run, work
-            )
-        finally:
-            self.backlog -= 1
-
-    def close(self) -> None:
-        self._pool.shutdown()
 
 
 class Hub:
     def __init__(self, store: Store, settings: Settings, admin_token: str) -> None:
         self.store, self.settings = store, settings
-        self.site_lane = Lane("sites", 4)
+        self.site_lane = Lane("sites", 2)
+        self._batch_lane = Lane("batches", 4)
+        self.batches = Batches(store, self._batch_lane)
         self.operator_lane = Lane("operators", 4)
         self.file_lane = Lane("files", 16)
         self.draining = False
@@ -69,7 +49,7 @@ class Hub:
         self._wake(EVERYTHING)
 
     def close(self) -> None:
-        for lane in (self.site_lane, self.operator_lane, self.file_lane):
+        for lane in (self.site_lane, self._batch_lane, self.operator_lane, self.file_lane):
             lane.close()
 
     async def authenticate(self, secret: str) -> Caller:
@@ -77,7 +57,7 @@ class Hub:
             return tokens.ROOT
         is_operator = secret.startswith((tokens.prefix(Role.ADMIN), tokens.prefix(Role.VIEWER)))
         lane = self.operator_lane if is_operator else self.site_lane
-        if lane.backlog >= self.settings.max_backlog:
+        if not is_operator and lane.backlog + self.batches.backlog >= self.settings.max_backlog:
             raise Unavailable("the coordinator is overloaded; try again shortly")
 
         def look_up() -> Caller:

@@ -3,6 +3,8 @@
 import logging
 from typing import Any
 
+from structlog.contextvars import get_contextvars
+
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Event, Run
 
@@ -14,4 +16,6 @@ def record(tx: Transaction, run: Run | None, kind: str, **detail: Any) -> None:
     name = run.name if run else None
     tx.add(Event(run_id=run.id if run else None, run=name, actor=tx.actor, kind=kind, detail=detail))
     level = logging.DEBUG if kind in _ROUTINE else logging.INFO
-    tx.log_lines.append({**detail, "level": level, "event": kind, "actor": tx.actor, "run": name})
+    tx.log_lines.append(
+        {**get_contextvars(), **detail, "level": level, "event": kind, "actor": tx.actor, "run": name}
+    )

@@ -35,7 +35,7 @@ def aliases(tx: Transaction, run: Run) -> dict[str, str]:
     """Every alias, and the name of its model."""
     own = tx.execute(select(Alias.name, Alias.model).where(Alias.run_id == run.id).order_by(Alias.name))
     built_in = {"initial": run.latest and INITIAL, "latest": run.latest, "best": run.best}
-    return {alias: model for alias, model in (*built_in.items(), *own.tuples()) if model}
+    return {alias: model for alias, model in (*built_in.items(), *own) if model}
 
 
 def locate(tx: Transaction, run: Run, name: str) -> Model:
@@ -73,7 +73,7 @@ def add_version(tx: Transaction, run: Run, model: Model) -> Model:
 
 def move_latest(tx: Transaction, run: Run, target: Model) -> None:
     """Makes another version ``latest``, and marks its lineage."""
-    parents = dict(tx.execute(select(Model.name, Model.parent).where(Model.run_id == run.id)).tuples().all())
+    parents = dict(tx.execute(select(Model.name, Model.parent).where(Model.run_id == run.id)).all())
     lineage: list[dict[str, str]] = []
     name: str | None = target.name
     while name is not None:

@@ -16,13 +16,15 @@ from fedmill_client.errors import NotFound, RunOver
 
 AFTER_FAILURE = timedelta(seconds=30)
 """How long a site that could not do its train task waits before it is offered the task again."""
+MAX_ROUNDS_AHEAD = 8
+"""Under ``async``, tasks stop when this many rounds wait for a worker: more would only be staler."""
 
 _OF_SITE = (Task.run_id == bindparam("run_id"), Task.site == bindparam("site"))
 _LAST = select(Task).where(*_OF_SITE, Task.kind == bindparam("kind")).order_by(Task.id.desc()).limit(1)
 _OWN = (Task.uid == bindparam("uid"), Task.site == bindparam("site"))
-_OWN_TASK = select(Task).where(*_OWN)
-_RUN_OF_TASK = select(Run).where(Run.id == select(Task.run_id).where(*_OWN).scalar_subquery())
-_LOCKED_RUN_OF_TASK = _RUN_OF_TASK.with_for_update(key_share=True)
+# A task that an earlier write of this transaction changed is found as changed, so a flush can wait.
+_OWN_TASK = select(Task).where(*_OWN).execution_options(autoflush=False)
+_OWN_TASK_WITH_RUN = select(Run, Task).join(Task, Task.run_id == Run.id).where(*_OWN)
 _LAST_UPDATE = (
     select(Task.uid, Update.round)
     .join(Task, Task.id == Update.task_id)
@@ -35,14 +37,20 @@ _LAST_COUNTED = _LAST_UPDATE.join(
 ).where(Model.in_lineage, Update.round <= bindparam("round"))
 
 
-def get(tx: Transaction, uid: str, site: str, *, lock: bool = False) -> tuple[Run, Task]:
-    """A site's own task, with its run. Another site's task is as unknown as one that does not exist."""
-    key = {"uid": uid, "site": site}
-    run = tx.scalar(_LOCKED_RUN_OF_TASK if lock else _RUN_OF_TASK, key) if is_storable(uid) else None
-    task = tx.scalar(_OWN_TASK, key) if run else None
-    if run is None or task is None:
-        raise NotFound(f"site {site!r} has no task {uid[:80]!r}")
-    return run, task
+def get_with_run(tx: Transaction, uid: str, site: str) -> tuple[Run, Task]:
+    """A site's own task. Another site's is as unknown as one that does not exist."""
+    found = tx.execute(_OWN_TASK_WITH_RUN, {"uid": uid, "site": site}).first() if is_storable(uid) else None
+    if found is None:
+        raise _unknown(uid, site)
+    return found.Run, found.Task
+
+
+def get(tx: Transaction, uid: str, site: str) -> Task:
+    """The same task again, once its run is locked."""
+    task = tx.scalar(_OWN_TASK, {"uid": uid, "site": site})
+    if task is None:
+        raise _unknown(uid, site)
+    return task
 
 
 def take(tx: Transaction, run: Run, site: str, kinds: Collection[TaskKind], follow: bool) -> Task | None:
@@ -97,6 +105,10 @@ def place_in_line(tx: Transaction, run: Run, site: str, live: list[Round]) -> in
     return next(fits, len(live))
 
 
+def _unknown(uid: str, site: str) -> NotFound:
+    return NotFound(f"site {site!r} has no task {uid[:80]!r}")
+
+
 def _is_resting(task: Task) -> bool:
     return task.failed_at is not None and now() < task.failed_at + AFTER_FAILURE
 
@@ -123,7 +135,7 @@ def _is_worth_training(tx: Transaction, run: Run, site: str, live: list[Round], 
     place = place_in_line(tx, run, site, live)
     limit = spec_of(run).max_staleness
     return (
-        place <= live.index(first_open) + 1
+        place <= min(live.index(first_open) + 1, MAX_ROUNDS_AHEAD)
         and run.completed_rounds + place < run.round_limit
         and (limit is None or place <= limit)
     )
