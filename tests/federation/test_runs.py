@@ -1,6 +1,7 @@
 """What an operator does to a run."""
 
 import itertools
+import json
 
 import pytest
 
@@ -149,7 +150,7 @@ def test_a_spec_over_http_needs_no_content_type_and_a_mistake_is_a_problem(stack
         (body.replace("1", '1, "rounds": 2'), "invalid", "'rounds' is given twice"),
         ("rounds: 1", "invalid", "not valid JSON"),
         (b"\xff\xfe\xfd", "invalid", "not valid JSON"),
-        ("[]", "invalid_spec", "body"),
+        ("[]", "invalid_spec", "a spec is an object"),
         ("", "invalid_spec", "body: is required"),
     ]:
         assert cause in problem(stack.http.post("/v1/runs", content=content), 422, code)
@@ -166,3 +167,16 @@ def test_lists_are_paged_oldest_first(stack):
             break
         params["cursor"] = page["next"]
     assert (seen[-3:], len(seen)) == (names, len(set(seen)))
+
+
+def test_a_run_whose_plugin_has_been_uninstalled_says_so_and_can_still_be_read_and_ended(stack):
+    run = stack.new_run(sites=["a"])
+    spec = json.dumps(run.spec | {"aggregator": {"type": "long_gone", "option": 1}})
+    stack.sql(
+        "update runs set spec = :spec, revision = 'other' || :name where name = :name",
+        spec=spec,
+        name=run.name,
+    )
+    assert stack.admin.runs.list()[-1].spec["aggregator"] == {"type": "long_gone", "option": 1}
+    assert "needs the plugin 'long_gone'" in stack.play(run, {"a": [1, 1]}).reason
+    run.cancel().delete()

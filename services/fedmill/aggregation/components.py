@@ -10,6 +10,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetCoreSchemaHandler
 from pydantic_core import core_schema
 
+from fedmill_client.errors import Conflict
+
 
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
@@ -31,6 +33,21 @@ class Component(BaseModel):
 
     def to_spec(self) -> Any:
         return self.model_dump(mode="json")
+
+
+class Uninstalled(Component):
+    """Stands in a stored spec for a plugin that this server lacks, so that its run can still be read and ended."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise Conflict(f"the run needs the plugin {self.type!r}, which this server cannot load; install it")
+
+
+STORED = {"stored": True}
+"""The validation context of a spec that was accepted earlier."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +116,15 @@ class Catalog:
 
     def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> core_schema.CoreSchema:
         write = core_schema.plain_serializer_function_ser_schema(lambda component: component.to_spec())
-        return core_schema.no_info_plain_validator_function(self.parse, serialization=write)
+        return core_schema.with_info_plain_validator_function(self._validate, serialization=write)
+
+    def _validate(self, value: Any, info: core_schema.ValidationInfo) -> Component:
+        try:
+            return self.parse(value)
+        except ValueError:
+            if info.context is not STORED:
+                raise
+            return Uninstalled(**value)
 
     def __get_pydantic_json_schema__(self, _: Any, __: Any) -> dict[str, Any]:
         names = list(self._built_in())

@@ -23,9 +23,12 @@ def _as_list(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, str | Mapping) else value
 
 
-ONE_OR_MANY = BeforeValidator(_as_list)
+def _one_or_many(item: Any) -> BeforeValidator:
+    return BeforeValidator(_as_list, json_schema_input_type=list[item] | item | None)
+
+
 Pattern = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f]*$")]
-Patterns = Annotated[list[Pattern], ONE_OR_MANY]
+Patterns = Annotated[list[Pattern], _one_or_many(Pattern)]
 
 
 class Method(BaseModel):
@@ -33,7 +36,7 @@ class Method(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    filters: Annotated[list[Annotated[Filter, FILTERS]], ONE_OR_MANY] = Field(
+    filters: Annotated[list[Annotated[Filter, FILTERS]], _one_or_many(Annotated[Filter, FILTERS])] = Field(
         [], description="Applied to each delta, in order, before the aggregator."
     )
     aggregator: Annotated[Rule, RULES] = Field(
@@ -45,9 +48,9 @@ class Method(BaseModel):
         description="How the aggregate moves the model. The default adds it as it is.",
     )
     privacy: Privacy | None = Field(None, description="Differential privacy for each site's contribution.")
-    measurements: Annotated[list[Annotated[Measurement, MEASUREMENTS]], ONE_OR_MANY] = Field(
-        [], description="Figures to add to each round's record. They never change the result."
-    )
+    measurements: Annotated[
+        list[Annotated[Measurement, MEASUREMENTS]], _one_or_many(Annotated[Measurement, MEASUREMENTS])
+    ] = Field([], description="Figures to add to each round's record. They never change the result.")
     frozen: Patterns = Field(
         [], description="Patterns of tensors that are carried over unchanged. Uploaded values are ignored."
     )

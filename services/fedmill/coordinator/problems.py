@@ -46,9 +46,6 @@ def answer(error: FedmillError) -> JSONResponse:
 def invalid_request(error: RequestValidationError, body_type: Any) -> Invalid:
     """Locations lose their first part, which says only whether they are in the body, query or path."""
     errors = [{**item, "loc": item["loc"][1:] or item["loc"][:1]} for item in error.errors()]
-    for item in errors:
-        if item["loc"] == ("body",) and item["type"] == "value_error":
-            item["loc"] = ()
     kind = InvalidSpec if body_type in (Spec, SpecChanges) else Invalid
     return kind(explain(errors, body_type))
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from sqlalchemy import bindparam, select
 
+from fedmill.aggregation.components import STORED
 from fedmill.federation.names import is_storable
 from fedmill.federation.spec import Spec
 from fedmill.storage.store import Transaction
@@ -44,7 +45,7 @@ def _parsed(revision: str) -> _Parsed:
 def spec_of(run: Run) -> Spec:
     parsed = _parsed(run.revision)
     if parsed.spec is None:
-        parsed.spec = Spec.model_validate(run.spec)
+        parsed.spec = Spec.model_validate(run.spec, context=STORED)
     return parsed.spec
 
 

@@ -13,15 +13,13 @@ from fedmill.federation.states import COMMANDS, RunState
 from fedmill.federation.upload import Upload
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Job, Json, Model, Part, Run, Update, now
-from fedmill_client.errors import AlreadyExists, Conflict, Invalid, InvalidSpec
+from fedmill_client.errors import AlreadyExists, Conflict, Invalid
 
 
-def round_limit(spec: Spec) -> int:
-    """How many rounds the run will complete. Slow for a private run, so ask outside any transaction."""
-    limit = spec.affordable_rounds(spec.rounds)
-    if limit == 0:
-        raise InvalidSpec("privacy.max_epsilon: one round would pass it; raise it, or raise noise_multiplier")
-    return limit
+def prepare(document: Any) -> tuple[Spec, int]:
+    """A checked spec, and how many rounds it will complete. Slow for a private run, so hold no lock."""
+    spec = parse_spec(document)
+    return spec, spec.affordable_rounds(spec.rounds)
 
 
 def create(tx: Transaction, spec: Spec, limit: int) -> Run:
@@ -38,20 +36,20 @@ def create(tx: Transaction, spec: Spec, limit: int) -> Run:
     return run
 
 
-def changed_spec(run: Run, changes: dict[str, Any]) -> Spec:
+def with_changes(run: Run, changes: dict[str, Any]) -> Json:
     """The run's spec with these keys replaced. A null restores a key's default."""
-    return parse_spec({key: value for key, value in (run.spec | changes).items() if value is not None})
+    return {key: value for key, value in (run.spec | changes).items() if value is not None}
 
 
-def change(tx: Transaction, run: Run, changes: dict[str, Any], limit: int | None) -> None:
-    """``limit`` is the new ``round_limit``, if ``rounds`` is among the changes."""
+def change(tx: Transaction, run: Run, changes: dict[str, Any], limit: int) -> None:
+    """``limit`` is what ``prepare`` gave for the changed spec."""
     if run.ended_at:
         raise Conflict(f"run {run.name!r} is {run.state}; start a new run from one of its models")
-    spec = changed_spec(run, changes)
+    spec = parse_spec(with_changes(run, changes))
     begun = run.completed_rounds + len(rounds.live(tx, run))
     if spec.rounds < begun:
         raise Conflict(f"rounds: {begun} are completed or under way, so it cannot be {spec.rounds}")
-    _set_spec(run, spec, limit or run.round_limit)
+    _set_spec(run, spec, limit if "rounds" in changes else run.round_limit)
     events.record(tx, run, "run.changed", changes=changes)
     course.advance(tx, run)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 import fastapi
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from fedmill.coordinator import guard
 from fedmill.coordinator.call import Call, ThisCall
@@ -42,12 +42,14 @@ class Rollback(Body):
 @router.post("/runs", status_code=201, **allow(*ADMIN))
 async def create_run(
     call: ThisCall,
-    spec: Annotated[
-        Spec, fastapi.Body(openapi_examples={name: {"value": spec} for name, spec in _SPECS.items()})
+    document: Annotated[
+        SkipValidation[Spec],
+        fastapi.Body(openapi_examples={name: {"value": spec} for name, spec in _SPECS.items()}),
     ],
 ) -> views.Run:
     """Creates a run from its spec. Give it its initial model next, then start it."""
-    limit = await call.hub.file_lane.run(lambda: runs.round_limit(spec))
+    # Off the event loop: checking a spec may import plugins and run the privacy accountant.
+    spec, limit = await call.hub.file_lane.run(lambda: runs.prepare(document))
     return await call.write(lambda tx: views.show(tx, runs.create(tx, spec, limit)))
 
 
@@ -71,8 +73,7 @@ async def change_run(
 ) -> views.Run:
     """Changes the rounds, config, quorum or deadline, from the next round on."""
     changes = body.model_dump(exclude_unset=True)
-    spec = await call.read_run(run, lambda _, row: runs.changed_spec(row, changes))
-    limit = await call.hub.file_lane.run(lambda: runs.round_limit(spec)) if "rounds" in changes else None
+    _, limit = await call.read_run(run, lambda _, row: runs.prepare(runs.with_changes(row, changes)))
     return await _steer(call, run, lambda tx, row: runs.change(tx, row, changes, limit))
 
 

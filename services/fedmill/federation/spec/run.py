@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from fedmill.aggregation.components import NUMERIC
 from fedmill.aggregation.method import Method
 from fedmill.federation.names import NAME_RULE, Name, is_name
 from fedmill.federation.spec.contract import Contract
@@ -25,12 +26,6 @@ from fedmill_client.errors import FedmillError, InvalidSpec
 from fedmill_client.wire import forms, values
 
 YEAR = 365 * 24 * 3600
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number, not true or false")
-    return value
 
 
 def _typed_values(config: dict[str, Any]) -> dict[str, Any]:
@@ -47,10 +42,10 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-Positive = Annotated[int, Field(ge=1, le=1_000_000_000), BeforeValidator(_not_boolean)]
-Natural = Annotated[int, Field(ge=0, le=2**53), BeforeValidator(_not_boolean)]
-Seconds = Annotated[float, Field(gt=0, le=YEAR, allow_inf_nan=False), BeforeValidator(_not_boolean)]
-Grace = Annotated[float, Field(ge=0, le=YEAR, allow_inf_nan=False), BeforeValidator(_not_boolean)]
+Positive = Annotated[int, Field(ge=1, le=1_000_000_000), NUMERIC]
+Natural = Annotated[int, Field(ge=0, le=2**53), NUMERIC]
+Seconds = Annotated[float, Field(gt=0, le=YEAR, allow_inf_nan=False), NUMERIC]
+Grace = Annotated[float, Field(ge=0, le=YEAR, allow_inf_nan=False), NUMERIC]
 Config = Annotated[dict[str, Any], AfterValidator(_typed_values)]
 AnyCase = BeforeValidator(_lower)
 STRICT = ConfigDict(extra="forbid", use_attribute_docstrings=True)
@@ -173,10 +168,6 @@ class Spec(Method):
     def _possible(self) -> Self:
         if problem := self._quorum_problem() or self._combination_problem():
             raise ValueError(problem)
-        try:
-            self.check(min_updates=self.needed, updates_per_round=self.wanted, asynchronous=self.is_async)
-        except InvalidSpec as error:
-            raise ValueError(error.detail) from None
         return self
 
     def _quorum_problem(self) -> str | None:
@@ -226,10 +217,12 @@ class SpecChanges(BaseModel):
 
 
 def parse_spec(document: Any) -> Spec:
-    """The spec, or an ``InvalidSpec`` that names the key and the remedy."""
+    """The spec, or an ``InvalidSpec`` that names the key and the remedy. Slow for a private run."""
     if not isinstance(document, dict):
         raise InvalidSpec("a spec is an object with at least the keys name, rounds and sites")
     try:
-        return Spec.model_validate(document)
+        spec = Spec.model_validate(document)
     except ValidationError as error:
         raise InvalidSpec(explain(error.errors(), Spec)) from None
+    spec.check(min_updates=spec.needed, updates_per_round=spec.wanted, asynchronous=spec.is_async)
+    return spec
