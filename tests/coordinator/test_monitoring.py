@@ -161,7 +161,9 @@ def test_another_process_gives_the_same_figures(story):
 def test_logs_are_json_that_carries_run_round_and_request_and_never_a_token(story):
     _, run, logs, secrets = story
 
-    lines = [json.loads(line) for text in logs.values() for line in text.splitlines()]
+    # The log is standard error. These files also hold standard output, where Celery takes its leave.
+    output = "".join(logs.values()).replace("\nworker: Warm shutdown (MainProcess)\n", "")
+    lines = [json.loads(line) for line in output.splitlines()]
 
     assert all(line.keys() >= {"timestamp", "level", "event"} for line in lines)
     by_event = {line["event"]: line for line in lines}

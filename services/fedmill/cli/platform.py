@@ -1,5 +1,6 @@
 """The commands that run the platform itself. They need the extra ``server``."""
 
+import logging
 import signal
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -114,6 +115,7 @@ def _settings(data_dir: Path | None) -> "Settings":
 
     settings = load_settings(data_dir=data_dir)
     logs.configure(settings.log_format, settings.log_level)
+    logging.captureWarnings(True)
     return settings
 
 
