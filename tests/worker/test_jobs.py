@@ -206,15 +206,14 @@ def test_a_cuda_worker_without_a_gpu_is_an_error(shared):
     assert "Traceback" not in ended.stderr
 
 
-@pytest.mark.parametrize("send_signal", [os.kill, os.killpg], ids=["the worker", "its whole group"])
-def test_sigterm_lets_a_worker_finish_its_job_and_take_no_other(stack, tmp_path, send_signal):
+def test_sigterm_lets_a_worker_finish_its_job_and_take_no_other(stack, tmp_path):
     run, script, worker = held_up(stack, tmp_path)
     (other,) = set(stack.workers) - {worker}
     assert other.stop() == 0
     queued = stack.new_run()
     send(stack, queued)
 
-    send_signal(worker.pid, signal.SIGTERM)
+    os.killpg(worker.pid, signal.SIGTERM)  # As systemd does it: the job's own process gets the signal too.
     worker.wait_until(lambda: "worker.draining" in worker.output().rpartition("worker.started")[2])
     script.let_go()
     assert worker.wait() == 0
