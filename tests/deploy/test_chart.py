@@ -10,7 +10,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from fedmill.cli import app
+from fedmill.cli.commands import app
 from tests.support.programs import ROOT, require
 
 CHART = ROOT / "deploy/helm/fedmill"

@@ -6,7 +6,7 @@ import shlex
 import pytest
 import typer
 
-from fedmill.cli import app
+from fedmill.cli.commands import app
 from fedmill.federation.spec import Spec, parse_spec
 from fedmill.settings import Settings
 from fedmill_client import errors

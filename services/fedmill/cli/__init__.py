@@ -2,7 +2,6 @@
 
 import io
 import sys
-from typing import Any
 
 
 def main() -> None:
@@ -14,11 +13,3 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="fedmill")
-
-
-def __getattr__(name: str) -> Any:
-    if name == "app":
-        from fedmill.cli.commands import app
-
-        return app
-    raise AttributeError(f"module 'fedmill.cli' has no attribute {name!r}")

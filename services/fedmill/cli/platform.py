@@ -1,6 +1,6 @@
 """The commands that run the platform itself. They need the extra ``server``."""
 
-import logging
+import gc
 import signal
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -52,6 +52,8 @@ def serve(
     # uvicorn drains on these signals and then raises them again, which must not cut the rest of the drain short.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: server.stop())
+    # What the imports made lives for good, and a full collection would stop every request to look through it.
+    gc.freeze()
     server.run()
     log.info("coordinator.stopped")
 
@@ -115,7 +117,6 @@ def _settings(data_dir: Path | None) -> "Settings":
 
     settings = load_settings(data_dir=data_dir)
     logs.configure(settings.log_format, settings.log_level)
-    logging.captureWarnings(True)
     return settings
 
 

@@ -13,7 +13,7 @@ from fastapi.sse import format_sse_event
 from fedmill.coordinator import guard
 from fedmill.coordinator.call import Call, ThisCall
 from fedmill.coordinator.guard import OPERATORS, allow
-from fedmill.coordinator.parameters import CURSOR, TEXT, Paging, RunName
+from fedmill.coordinator.parameters import CURSOR, Paging, RunName
 from fedmill.federation.views import access as views
 from fedmill.federation.views.base import Page, Window
 from fedmill.storage.store import Transaction
@@ -22,6 +22,11 @@ from fedmill_client.errors import FedmillError
 
 router = guard.router("Events")
 Tail = Annotated[int | None, Query(ge=1, le=1000, description="Begin this many events before the end.")]
+_MESSAGE = {
+    "type": "object",
+    "description": "One server-sent event. Its `data` is an event as JSON, and its `id` that event's.",
+    "properties": {field: {"type": "string"} for field in ("id", "event", "data")},
+}
 LOOK_EVERY_SECONDS = 0.25
 LOOKS_BETWEEN_KEEP_ALIVES = 60
 
@@ -41,7 +46,7 @@ async def list_events(call: ThisCall, run: RunName, window: Paging, tail: Tail =
 @router.get(
     "/runs/{run}/events/stream",
     response_class=StreamingResponse,
-    **allow(*OPERATORS, responses={200: {"content": {"text/event-stream": TEXT}}}),
+    **allow(*OPERATORS, responses={200: {"content": {"text/event-stream": {"schema": _MESSAGE}}}}),
 )
 async def stream_events(
     call: ThisCall,
