@@ -24,6 +24,7 @@ BRIEF = 10.0
 ENDLESS = float("inf")
 """A site's work is retried until the coordinator is back."""
 SILENCE_SECONDS = 60.0
+READ_BYTES = 1 << 20
 
 log = logging.getLogger("fedmill_client")
 _ERRORS = {
@@ -85,6 +86,7 @@ class Connection:
             with self._http.stream(method, route, timeout=timeout, **request) as response:
                 if response.status_code >= 300:
                     raise _error_of(response)
+                _widen_reads(response)
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
@@ -159,6 +161,16 @@ def _tls(ca: PathLike | None, cert: PathLike | tuple[PathLike, PathLike] | None)
     except OSError as error:
         raise Invalid(f"cannot use the TLS files (ca={ca}, cert={cert}): {error}") from None
     return context
+
+
+def _widen_reads(response: httpx.Response) -> None:
+    """httpx reads 64 KiB at a time and has no setting for it, which makes a download cost half as much again.
+
+    This changes one connection of our own. Under TLS a read brings one record, however much is asked for.
+    """
+    if response.url.scheme == "http" and response.headers.get("content-type") == "application/octet-stream":
+        stream = response.extensions["network_stream"]
+        stream.read = lambda _, timeout=None: type(stream).read(stream, READ_BYTES, timeout)
 
 
 def _error_of(response: httpx.Response) -> FedmillError:

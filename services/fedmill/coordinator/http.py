@@ -12,6 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from fedmill.coordinator import problems
 from fedmill.coordinator.app import Coordinator
+from fedmill.coordinator.bodies import BATCH_BYTES
 from fedmill.coordinator.hub import Hub
 from fedmill_client.errors import Invalid
 
@@ -43,6 +44,7 @@ class _Protocol(HttpToolsProtocol):
     _head_bytes: int | None = 0
     """How much of the head being read has arrived. None while a body is being read."""
     _head_timer: asyncio.TimerHandle | None = None
+    _body_bytes = 0
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -70,8 +72,16 @@ class _Protocol(HttpToolsProtocol):
         self._head_arrived()
         super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        super().on_body(body)
+        self._body_bytes += len(body)
+        # uvicorn pauses after 64 KiB. A body that has come this far is being read by a route that admitted
+        # its sender, and may gather a whole batch before it wakes that route.
+        if self._body_bytes > BATCH_BYTES > len(self.cycle.body):
+            self.flow.resume_reading()
+
     def on_message_complete(self) -> None:
-        self._head_bytes = 0
+        self._head_bytes = self._body_bytes = 0
         super().on_message_complete()
 
     def _await_head(self) -> None:

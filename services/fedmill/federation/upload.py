@@ -1,14 +1,19 @@
 """A tensor file on its way in: checked, hashed and written as it streams, and never held whole."""
 
+import ctypes
 import hashlib
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cache
 
 from fedmill.federation.scan import Scan
 from fedmill.storage.store import Blob, Store, transient_faults
 from fedmill_client.errors import DigestMismatch, StorageFull
 from fedmill_client.wire.header import Header
+
+WRITE_BACK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Spool:
     def __init__(self, store: Store, inspect: Callable[[bytes], None] | None = None) -> None:
         self._store, self._inspect = store, inspect
         self._hash = hashlib.sha256()
+        self._size = self._written_back = 0
         with ExitStack() as stack:
             self._path = stack.enter_context(store.scratch_file())
             self._file = stack.enter_context(self._path.open("wb"))
@@ -39,7 +45,10 @@ class Spool:
             self._inspect(chunk)
         self._hash.update(chunk)
         with transient_faults():
-            self._file.write(chunk)
+            self._size += self._file.write(chunk)
+        if length := (self._size - self._written_back) // WRITE_BACK_BYTES * WRITE_BACK_BYTES:
+            _start_writing_back(self._file.fileno(), self._written_back, length)
+            self._written_back += length
 
     def digest(self, expected: str | None) -> str:
         """The SHA-256 of what was written, checked against the sender's if it gave one."""
@@ -57,6 +66,20 @@ class Spool:
         # Closing flushes, which fails again on a full disk. The file is of no use by now.
         with suppress(OSError, StorageFull):
             self._stack.close()
+
+
+def _start_writing_back(descriptor: int, offset: int, length: int) -> None:
+    """Has the disk work while the rest arrives. Only a hint: the final fsync waits, and reports any failure."""
+    if sys.platform == "linux":
+        sync_file_range_write = 2
+        _libc().sync_file_range(
+            descriptor, ctypes.c_int64(offset), ctypes.c_int64(length), sync_file_range_write
+        )
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
 
 
 def finish(spool: Spool, scan: Scan, expected_sha256: str | None) -> Upload:
