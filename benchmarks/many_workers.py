@@ -9,6 +9,7 @@ import hashlib
 import os
 import statistics
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +29,8 @@ from tests.support.redis import Redis
 from tests.support.stacks import Stack
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), 1)
+QUIET_SECONDS = 1.5
+"""Asking whether the round has ended takes time from the workers' cores."""
 
 
 class Outcome(NamedTuple):
@@ -66,6 +69,7 @@ def measure(stack: Stack, updates: Updates, model: Path, rule: str, rounds: int)
     run = stack.new_run(model, rounds=rounds + 1, sites=list(updates.files), aggregator=rule)
     for number in range(1, rounds + 2):
         updates.answer(run)
+        time.sleep(QUIET_SECONDS)
         stack.ended(run, number)
     timed = run.rounds()[1:]
     seconds = [record.queued_seconds + record.aggregating_seconds for record in timed]
@@ -77,6 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", type=int, default=72, help="each with an update of 47 MB")
     parser.add_argument("--rules", nargs="+", default=["mean", "median"])
+    parser.add_argument("--shards", type=int, default=2, help="into which two workers split a round")
     parser.add_argument("--rounds", type=int, default=3, help="to time")
     options = parser.parse_args()
     outcomes = {rule: [] for rule in options.rules}
@@ -85,14 +90,17 @@ def main() -> None:
         inputs = write_round(directory / "inputs", sites=options.sites, distinct=options.sites)
         model = (inputs / "model").rename(inputs / "model.safetensors")
         files = sorted(inputs.glob("update-*"))
-        gigabytes = sum(file.stat().st_size for file in files) / 1e9
+        size = sum(file.stat().st_size for file in files)
+        gigabytes, shard_bytes = size / 1e9, size // options.shards
         with (
             Postgres(directory) as postgres,
             Redis(directory) as redis,
-            Stack(directory, postgres, redis, workers=0, env=ONE_THREAD) as stack,
+            Stack(directory, postgres, redis, workers=0, env=ONE_THREAD, shard_bytes=shard_bytes) as stack,
             closing(
                 Settings.model_construct(
-                    data_dir=stack.data_dir, database_url=SecretStr(stack.database_url)
+                    data_dir=stack.data_dir,
+                    database_url=SecretStr(stack.database_url),
+                    shard_bytes=shard_bytes,
                 ).open_store()
             ) as store,
         ):

@@ -5,6 +5,7 @@ Run ``python -m benchmarks.slow_sites`` from the repository's root. It prints a 
 
 import argparse
 import itertools
+import logging
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -93,6 +94,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="that each run lasts")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    logging.getLogger("fedmill_client").setLevel(logging.ERROR)  # Late updates are expected.
     with TemporaryDirectory() as directory, Stack(Path(directory)) as stack:
         stack.play(stack.new_run(), {"a": [1, 1], "b": [1, 1]})  # The worker loads its kernels.
         races = [race(stack, seed, options.task_seconds, options.seconds) for seed in options.seeds]
