@@ -110,12 +110,12 @@ def test_a_stalled_upload_is_dropped_and_meanwhile_others_back_off(strict):
     run = strict.new_run()
     stalled, other = strict.task(run, "a"), strict.task(run, "b")
     with begun(
-        strict, f"PUT /v1/tasks/{stalled.id}/update?examples=1", strict.token("a"), 100, b"\x10"
+        strict, f"PUT /v1/tasks/{stalled.id}/update?examples=1", strict.token("a"), 1 << 20, b"\x10"
     ) as connection:
         wait_until(lambda: any(path.parent.name == "scratch" for path in strict.blobs()))
-        busy = put_update(strict, other, file_of())
+        busy = put_update(strict, other, file_of(note="x" * 200_000))
         assert ("busy" in problem(busy, 503, "unavailable"), busy.headers["retry-after"]) == (True, "1")
-        assert other.submit(w(1, 2), examples=1).accepted
+        assert other.submit(w(1, 2), examples=1, extras={"note": "x" * 200_000}).accepted
         assert answer(connection) == (408, "the body stalled: nothing arrived for 1.5 seconds")
     assert run.round(1).rejections == {"interrupted": 1}
 

@@ -38,7 +38,7 @@ async def as_json(call: Call) -> Request:
 
 async def consume(call: Call, limit: int, take: Callable[[bytes], object]) -> None:
     """Hands the body to ``take`` piece by piece, off the event loop."""
-    with call.hub.transfer():
+    with call.hub.transfer(_stated_size(call)):
         async for batch, _ in _batches(call, limit):
             await call.hub.file_lane.run(partial(take, batch))
 
@@ -54,7 +54,7 @@ async def spool(
     if stored is None and call.request.headers.get("content-type", "").startswith("multipart/"):
         raise Invalid("send the file's raw bytes, not a form: with curl, --data-binary @FILE or -T FILE")
     hub = call.hub
-    with hub.transfer(), closing(Spool(hub.store, inspect)) as target:
+    with hub.transfer(_stated_size(call) if stored is None else None), closing(Spool(hub.store, inspect)) as target:
         if stored is None:
             async for batch, more in _batches(call, limit):
                 if more:
@@ -71,7 +71,7 @@ async def spool(
 
 async def _batches(call: Call, limit: int) -> AsyncIterator[tuple[bytes, bool]]:
     """The body in pieces worth a thread's while, each with whether more follow."""
-    _check_size(int(call.request.headers.get("content-length", 0)), limit)
+    _check_size(_stated_size(call) or 0, limit)
     stall = call.hub.settings.stall_seconds
     chunks: list[bytes] = []
     size, total, more = 0, 0, True
@@ -89,6 +89,11 @@ async def _batches(call: Call, limit: int) -> AsyncIterator[tuple[bytes, bool]]:
         if size >= BATCH_BYTES or not more:
             yield b"".join(chunks), more
             chunks, size = [], 0
+
+
+def _stated_size(call: Call) -> int | None:
+    stated = call.request.headers.get("content-length")
+    return None if stated is None else int(stated)
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -19,6 +19,7 @@ from fedmill.storage.tables import now
 from fedmill_client.errors import RateLimited, Unavailable
 
 BURST_SECONDS = 2
+SMALL_TRANSFER_BYTES = 1 << 17
 
 
 class Hub:
@@ -80,8 +81,11 @@ class Hub:
         self._allowances[caller.name] = (allowance - 1, time_now)
 
     @contextmanager
-    def transfer(self) -> Iterator[None]:
-        """A place for one upload or download, each of which holds a buffer and a file."""
+    def transfer(self, size: int | None) -> Iterator[None]:
+        """A place for one upload or download, which holds a buffer and a file. A small one needs none."""
+        if size is not None and size <= SMALL_TRANSFER_BYTES:
+            yield
+            return
         if self._transfers >= self.settings.max_transfers:
             raise Unavailable(f"the coordinator is busy with {self._transfers} transfers; try again shortly")
         self._transfers += 1

@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from fedmill.coordinator.call import Call
 from fedmill.federation import downloads
 from fedmill.federation.downloads import Download
-from fedmill_client.errors import BadRange, Transient
+from fedmill_client.errors import BadRange, FedmillError, Transient
 
 MEDIA_TYPE = "application/octet-stream"
 _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})")
@@ -36,7 +36,7 @@ async def send_weights(call: Call, run: str, name: str) -> Response:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
 
     with ExitStack() as stack:
-        stack.enter_context(call.hub.transfer())
+        stack.enter_context(call.hub.transfer(end - start))
         chunks = call.hub.store.stream(download.blob.key, start, end)
         # Read before the status is sent, so that a store which is down is an error and not a cut-off file.
         first = await call.hub.file_lane.run(lambda: next(chunks))
@@ -61,7 +61,7 @@ def _span(header: str, size: int) -> tuple[int, int] | None:
 async def _count(call: Call, download: Download, sent: int) -> None:
     """Counted before sending, so that the round cannot end first. What is not sent is taken off again."""
     if download.round is not None and sent:
-        await call.write(lambda tx: downloads.count(tx, download, sent))
+        await call.write_run(download.run, lambda tx, run: downloads.count(tx, run, download, sent))
 
 
 class _Stream(Response):
@@ -74,7 +74,7 @@ class _Stream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         hub, chunk, unsent = self._call.hub, self._first, int(self.headers["content-length"])
         gone = asyncio.create_task(_until_disconnected(receive))
-        with self._place, suppress(Transient):
+        with self._place, suppress(FedmillError):
             self._place.callback(gone.cancel)
             await send(
                 {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}

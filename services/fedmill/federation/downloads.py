@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, select
 
 from fedmill.federation import inventory, lookup
 from fedmill.federation.names import is_storable
 from fedmill.storage.store import Blob, Transaction
-from fedmill.storage.tables import Round, Task
+from fedmill.storage.tables import Round, Run, Task
 from fedmill_client.errors import Forbidden
 
 _TASK_NAMING = (
@@ -18,16 +18,11 @@ _TASK_NAMING = (
     .order_by(Task.id.desc())
     .limit(1)
 )
-_COUNT = (
-    update(Round)
-    .where(Round.run_id == bindparam("run"), Round.number == bindparam("round"))
-    .values(bytes_downloaded=Round.bytes_downloaded + bindparam("count"))
-)
 
 
 @dataclass(frozen=True)
 class Download:
-    run_id: int
+    run: str
     model: str
     sha256: str
     blob: Blob
@@ -48,8 +43,9 @@ def authorize(tx: Transaction, run_name: str, name: str, site: str | None) -> Do
             raise Forbidden("a site can download only latest, and the models that its tasks name")
     model = inventory.locate(tx, run, name)
     blob = Blob(inventory.weights_key(model), model.size)
-    return Download(run.id, model.name, model.sha256, blob, task.round if task else None)
+    return Download(run.name, model.name, model.sha256, blob, task.round if task else None)
 
 
-def count(tx: Transaction, download: Download, sent: int) -> None:
-    tx.connection().execute(_COUNT, {"run": download.run_id, "round": download.round, "count": sent})
+def count(tx: Transaction, run: Run, download: Download, sent: int) -> None:
+    if round := tx.get(Round, (run.id, download.round)):
+        round.bytes_downloaded += sent
