@@ -7,6 +7,7 @@ import pytest
 
 from fedmill_client.errors import AlreadyExists, Conflict, InvalidSpec, NotFound
 from tests.support.files import problem, values_of, w
+from tests.support.processes import wait_until
 
 WAYS_IN = {
     "created": [],
@@ -178,5 +179,23 @@ def test_a_run_whose_plugin_has_been_uninstalled_says_so_and_can_still_be_read_a
         name=run.name,
     )
     assert stack.admin.runs.list()[-1].spec["aggregator"] == {"type": "long_gone", "option": 1}
-    assert "needs the plugin 'long_gone'" in stack.play(run, {"a": [1, 1]}).reason
+    stack.task(run, "a").submit(w(1, 1), examples=1)
+    wait_until(lambda: "needs the plugin 'long_gone'" in run.refresh().waiting_for)
     run.cancel().delete()
+
+
+def test_a_worker_that_cannot_see_the_files_costs_the_round_nothing(distributed):
+    run = distributed.new_run(sites=["a"])
+    task, blobs = distributed.task(run, "a"), distributed.data_dir / "blobs"
+    (folder,) = (path for path in blobs.iterdir() if path.name != "scratch")
+    distributed.workers[0].freeze()
+    try:
+        task.submit(w(1, 2), examples=1)
+        unmounted = folder.rename(blobs / "elsewhere")
+    finally:
+        distributed.workers[0].thaw()
+    try:
+        wait_until(lambda: "FEDMILL_STORAGE_URL" in run.refresh().waiting_for)
+    finally:
+        unmounted.rename(folder)
+    assert values_of(run.wait()) == [1, 2]

@@ -35,6 +35,10 @@ class Component(BaseModel):
         return self.model_dump(mode="json")
 
 
+class MissingPlugin(Conflict):
+    """A stored spec names a plugin that this server cannot load."""
+
+
 class Uninstalled(Component):
     """Stands in a stored spec for a plugin that this server lacks, so that its run can still be read and ended."""
 
@@ -43,7 +47,9 @@ class Uninstalled(Component):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise Conflict(f"the run needs the plugin {self.type!r}, which this server cannot load; install it")
+        raise MissingPlugin(
+            f"the run needs the plugin {self.type!r}, which this server cannot load; install it"
+        )
 
 
 STORED = {"stored": True}

@@ -54,7 +54,10 @@ async def spool(
     if stored is None and call.request.headers.get("content-type", "").startswith("multipart/"):
         raise Invalid("send the file's raw bytes, not a form: with curl, --data-binary @FILE or -T FILE")
     hub = call.hub
-    with hub.transfer(_stated_size(call) if stored is None else None), closing(Spool(hub.store, inspect)) as target:
+    with (
+        hub.transfer(_stated_size(call) if stored is None else None),
+        closing(Spool(hub.store, inspect)) as target,
+    ):
         if stored is None:
             async for batch, more in _batches(call, limit):
                 if more:

@@ -3,20 +3,22 @@
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import tenacity
 from structlog.contextvars import bind_contextvars, clear_contextvars
 
+from fedmill.aggregation.components import MissingPlugin
 from fedmill.aggregation.devices import describe_device, resolve_device
 from fedmill.chores import Chores
 from fedmill.federation import jobs, orders, outcomes, reconciler, workers
 from fedmill.federation.jobs import Claim
 from fedmill.logs import log
 from fedmill.storage.store import Expired, Store
-from fedmill_client.errors import NotFinite, Transient
+from fedmill_client.errors import NotFinite, Transient, Unavailable
 
 SHORTEST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1, 60
 """Before a job that met a full disk or a service that is down is tried again."""
@@ -98,7 +100,8 @@ class Runner:
             if order is None:
                 return
             bind_contextvars(run=order.run)
-            product = compute(self.store, claim, order, self.threads)
+            with self._own_faults():
+                product = compute(self.store, claim, order, self.threads)
             seconds = time.perf_counter() - started
             event = "job.done" if record(outcomes.commit, product, seconds) else "job.superseded"
             log.info(event, seconds=round(seconds, 4), device=claim.device)
@@ -116,6 +119,20 @@ class Runner:
                 log.exception("a job crashed")
             else:
                 log.info("job.superseded")
+
+    @contextmanager
+    def _own_faults(self) -> Iterator[None]:
+        """A worker that is set up wrongly must not use up a job's attempts, and with them the round's updates."""
+        try:
+            yield
+        except MissingPlugin as error:
+            raise Unavailable(f"on worker {self.identity.name}, {error}") from error
+        except FileNotFoundError as error:
+            if any(self.store.blobs.keys(self.store.folder)):
+                raise
+            raise Unavailable(
+                f"worker {self.identity.name} sees none of the coordinator's files; check its FEDMILL_STORAGE_URL"
+            ) from error
 
     def _record(
         self,
