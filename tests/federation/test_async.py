@@ -45,6 +45,7 @@ def test_an_update_beyond_max_staleness_is_refused_and_the_site_goes_on(stack):
     slow = stack.task(run, "b")
     for _ in range(2):
         stack.play(run, {"a": [1, 1]})
+    assert run.tasks(1)[0].state == "closed"
     receipt = slow.submit(w(9, 9), examples=1)
     assert (receipt.accepted, receipt.reason) == (
         False,

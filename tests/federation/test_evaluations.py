@@ -166,3 +166,17 @@ def test_more_rounds_can_be_added_while_the_last_reports_are_awaited(embedded):
     run.change(rounds=2)
     drive(embedded, run, lambda task: 1, lambda task: {"weights": w(2, 2), "share": True}, "a")
     assert [row["model"] for row in run.matrix().rows] == ["v2", "local-a-2"]
+
+
+def test_a_site_that_scores_more_slowly_than_rounds_go_by_still_trains_and_pins_few_models(embedded):
+    run = embedded.new_run(rounds=50, updates_per_round=1, evaluate={}, keep_models=1)
+    embedded.play(run, {"a": [1, 1]})
+    scoring = embedded.task(run, "b", BOTH)
+    for _ in range(11):
+        embedded.play(run, {"a": [1, 1]})
+    assert [model.name for model in run.models() if not model.pruned] == [
+        f"v{n}" for n in (0, 1, *range(5, 13))
+    ]
+    scoring.report(examples=1)
+    assert embedded.task(run, "b", BOTH).submit(w(1, 1), examples=1).round == 13
+    assert embedded.task(run, "b", BOTH).kind == "evaluate"

@@ -138,9 +138,9 @@ def note_failure(tx: Transaction, run: Run, task: Task, reason: str, field: str 
         _evaluation_answered(tx, run, task)
 
 
-def note_progress(run: Run, task: Task, fraction: float | None, message: str | None) -> bool:
+def note_progress(task: Task, fraction: float | None, message: str | None) -> bool:
     """Records that the site is still at work, and says whether its answer is still wanted."""
-    wanted = task.state == TaskState.OPEN and not tasks.is_hopeless(run, task)
+    wanted = task.state == TaskState.OPEN
     if wanted:
         task.progress = {"fraction": fraction, "message": message, "at": now().isoformat()}
         task.failure = task.failed_at = None
@@ -154,12 +154,13 @@ def _require_kind(task: Task, kind: TaskKind) -> None:
 
 
 def _require_open(run: Run, task: Task) -> None:
-    if tasks.is_hopeless(run, task):
-        raise _too_stale(run, run.completed_rounds - task.completed_rounds)
     if task.state == TaskState.OPEN:
         return
     if task.kind == TaskKind.EVALUATE:
         raise TooLate(f"the evaluation of {task.model} has closed for this site")
+    limit, staleness = spec_of(run).max_staleness, run.completed_rounds - task.completed_rounds
+    if limit is not None and staleness > limit:
+        raise _too_stale(run, staleness)
     raise TooLate(f"round {task.round} went on without this update")
 
 

@@ -1,7 +1,6 @@
 """Which models are due to be scored, and which is ``best``."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from sqlalchemy import Select, bindparam, select, update
 
@@ -12,6 +11,9 @@ from fedmill.federation.states import RunState, TaskKind
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Evaluation, Evaluator, Model, Run, Task, now
 from fedmill_client.errors import Conflict
+
+MAX_DUE = 8
+"""A site that is slow or gone holds no more models than this back from being pruned."""
 
 _OPEN = (
     select(Evaluation)
@@ -42,14 +44,14 @@ def due(tx: Transaction, run: Run, site: str) -> Evaluation | None:
 def schedule(tx: Transaction, run: Run, model: str) -> None:
     """Opens the evaluation of a new model, if it is its turn, and retires those that it supersedes.
 
-    An older one stays due until every site that evaluates has answered it, or for ``evaluate.deadline``.
+    An older one stays due until every site that evaluates has answered it, or it is ``MAX_DUE`` behind.
     """
     evaluate = spec_of(run).evaluate
     if evaluate is None or run.completed_rounds % evaluate.every:
         return
-    expired = now() - timedelta(seconds=evaluate.deadline)
-    for older in open_ones(tx, run):
-        if not older.requested and (older.answered >= max(run.evaluators, 1) or older.created_at < expired):
+    scheduled = [older for older in open_ones(tx, run) if not older.requested]
+    for behind, older in enumerate(reversed(scheduled), 1):
+        if behind >= MAX_DUE or older.answered >= max(run.evaluators, 1):
             older.closed_at = now()
     _open(tx, run, model, requested=False)
 

@@ -17,11 +17,12 @@ from fedmill.federation import (
     topics,
     verification,
 )
+from fedmill.federation.closing import close_tasks
 from fedmill.federation.jobs import Claim
 from fedmill.federation.lookup import spec_of
-from fedmill.federation.states import RoundState
+from fedmill.federation.states import RoundState, TaskKind
 from fedmill.storage.store import Blob, Transaction
-from fedmill.storage.tables import Job, Json, Model, Round, Run, Update, Worker
+from fedmill.storage.tables import BLOB_COLUMNS, Job, Json, Model, Round, Run, Task, Update, Worker
 
 RETRY_SECONDS = 0.25
 
@@ -48,9 +49,13 @@ def commit(tx: Transaction, claim: Claim, product: Product, seconds: float) -> b
     if held is None:
         # The claim may have lapsed by this very product's commit, if word of that was lost.
         keys = {blob.key for blob in product.blobs}
-        for column in (Model.blob, Model.state_blob, Job.output):
+        for column in BLOB_COLUMNS:
             keys -= set(
-                tx.scalars(select(column).where(column.class_.run_id == claim.run_id, column.in_(keys)))
+                tx.scalars(
+                    select(column).where(
+                        column.class_.run_id == claim.run_id, column.is_not(None), column.in_(keys)
+                    )
+                )
             )
         tx.discard(*keys)
         return False
@@ -148,6 +153,10 @@ def _complete(tx: Transaction, run: Run, round: Round, product: Product) -> None
     )
     rounds.end(tx, run, round, RoundState.COMPLETED)
     events.record(tx, run, "round.completed", round=round.number, model=model.name, sha256=model.sha256)
+    if (limit := spec_of(run).max_staleness) is not None:
+        close_tasks(
+            tx, run, Task.kind == TaskKind.TRAIN, Task.completed_rounds < run.completed_rounds - limit
+        )
     evaluations.schedule(tx, run, model.name)
     retention.tidy(tx, run)
     course.advance(tx, run)

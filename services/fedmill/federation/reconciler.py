@@ -13,7 +13,7 @@ from fedmill.federation import course, lookup, rounds
 from fedmill.federation.states import RoundState, RunState
 from fedmill.logs import log
 from fedmill.storage.store import HOLD, Store, blob_age
-from fedmill.storage.tables import Job, Model, Part, Round, Run, Update, now
+from fedmill.storage.tables import BLOB_COLUMNS, Round, Run, now
 
 
 def apply_clock(store: Store) -> None:
@@ -59,9 +59,8 @@ def sweep(store: Store) -> None:
 
 
 def _named(store: Store) -> set[str | None]:
-    columns = (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output)
     with store.read() as tx:
-        return set(tx.scalars(union(*(select(column).where(column.is_not(None)) for column in columns))))
+        return set(tx.scalars(union(*(select(column).where(column.is_not(None)) for column in BLOB_COLUMNS))))
 
 
 def sweep_scratch(store: Store) -> None:

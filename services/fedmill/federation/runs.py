@@ -12,7 +12,7 @@ from fedmill.federation.spec import Spec, parse_spec
 from fedmill.federation.states import COMMANDS, RunState
 from fedmill.federation.upload import Upload
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Job, Json, Model, Part, Run, Update, now
+from fedmill.storage.tables import BLOB_COLUMNS, Json, Model, Run, now
 from fedmill_client.errors import AlreadyExists, Conflict, Invalid
 
 
@@ -109,7 +109,7 @@ def remove(tx: Transaction, run: Run) -> None:
     """Deletes the run with its models and records. Its events stay."""
     if run.state in (RunState.RUNNING, RunState.PAUSED):
         raise Conflict(f"run {run.name!r} is {run.state}; cancel it before you delete it")
-    for column in (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output):
+    for column in BLOB_COLUMNS:
         tx.discard(*tx.scalars(select(column).where(column.class_.run_id == run.id)))
     events.record(tx, run, "run.deleted")
     tx.signal(topics.tasks_of(run.name))

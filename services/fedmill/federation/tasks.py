@@ -11,7 +11,7 @@ from fedmill.federation.lookup import spec_of
 from fedmill.federation.names import is_storable
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Model, Round, Run, Task, Update, now
+from fedmill.storage.tables import Evaluation, Model, Round, Run, Task, Update, now
 from fedmill_client.errors import NotFound, RunOver
 
 AFTER_FAILURE = timedelta(seconds=30)
@@ -65,16 +65,17 @@ def take(tx: Transaction, run: Run, site: str, kinds: Collection[TaskKind], foll
     last = {kind: tx.scalar(_LAST, {"run_id": run.id, "site": site, "kind": kind}) for kind in sorted(kinds)}
     for task in last.values():
         if task and task.state == TaskState.OPEN and not _is_resting(task):
-            if not is_hopeless(run, task):
-                return task
-            close(task)
+            return task
 
     gives_evaluations = evaluates and run.state in (RunState.RUNNING, RunState.FINISHED)
-    if gives_evaluations and (evaluation := evaluations.due(tx, run, site)):
+    evaluation = evaluations.due(tx, run, site) if gives_evaluations else None
+    trains = TaskKind.TRAIN in kinds and run.state == RunState.RUNNING
+    train_first = trains and (evaluation is None or _is_outrun(run, last, evaluation))
+    if train_first and (task := _train_task(tx, run, site, last[TaskKind.TRAIN])):
+        return task
+    if evaluation:
         task = Task(kind=TaskKind.EVALUATE, model=evaluation.model, evaluation_id=evaluation.id)
         return _issue(tx, run, site, task, counted=True)
-    if TaskKind.TRAIN in kinds and run.state == RunState.RUNNING:
-        return _train_task(tx, run, site, last[TaskKind.TRAIN])
     if run.ended_at and not (follow and run.state == RunState.FINISHED):
         raise RunOver(f"run {run.name!r} is {run.state}")
     return None
@@ -82,16 +83,6 @@ def take(tx: Transaction, run: Run, site: str, kinds: Collection[TaskKind], foll
 
 def close(task: Task, state: TaskState = TaskState.CLOSED) -> None:
     task.state, task.ended_at = state, now()
-
-
-def is_hopeless(run: Run, task: Task) -> bool:
-    """Whether an update for this open task would be refused as too stale, however soon it came."""
-    limit = spec_of(run).max_staleness
-    return (
-        task.kind == TaskKind.TRAIN
-        and limit is not None
-        and (run.completed_rounds - task.completed_rounds > limit)
-    )
 
 
 def place_in_line(tx: Transaction, run: Run, site: str, live: list[Round]) -> int:
@@ -107,6 +98,14 @@ def place_in_line(tx: Transaction, run: Run, site: str, live: list[Round]) -> in
 
 def _unknown(uid: str, site: str) -> NotFound:
     return NotFound(f"site {site!r} has no task {uid[:80]!r}")
+
+
+def _is_outrun(run: Run, last: dict[TaskKind, Task | None], due: Evaluation) -> bool:
+    """Whether rounds went by while the site was scoring. If evaluations still came first, it would never train."""
+    scored, trained = last[TaskKind.EVALUATE], last[TaskKind.TRAIN]
+    if scored is None or scored.ended_at is None or (trained and trained.id > scored.id):
+        return False
+    return run.completed_rounds > scored.completed_rounds and due.created_at < scored.ended_at
 
 
 def _is_resting(task: Task) -> bool:
@@ -148,7 +147,8 @@ def _issue(tx: Transaction, run: Run, site: str, task: Task, *, counted: bool) -
     if counted:
         task.last_counted = _last_counted(tx, run, site, task.model)
         if spec_of(run).is_async:
-            task.last_accepted = tx.scalar(_LAST_UPDATE, {"run_id": run.id, "site": site})
+            waiting = _LAST_UPDATE.where(Update.round > run.ended_rounds)
+            task.last_accepted = tx.scalar(waiting, {"run_id": run.id, "site": site})
     tx.add(task)
     tx.flush()
     return task

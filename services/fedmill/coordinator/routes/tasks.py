@@ -85,7 +85,7 @@ async def fail_task(call: ThisCall, id: TaskId, body: FailureRequest) -> None:
 async def report_progress(call: ThisCall, id: TaskId, body: ProgressRequest) -> Wanted:
     """Tells the operator that the site is still at work, and the site whether its answer is still wanted."""
     wanted = await call.write_task(
-        id, lambda _, run, task: answers.note_progress(run, task, body.fraction, body.message)
+        id, lambda _tx, _run, task: answers.note_progress(task, body.fraction, body.message)
     )
     return Wanted(wanted=wanted)
 

@@ -7,7 +7,11 @@ from fedmill.storage.tables.models import Alias, Evaluation, Evaluator, Model
 from fedmill.storage.tables.runs import Invitation, Round, Run
 from fedmill.storage.tables.tasks import Part, Report, Task, Update
 
+BLOB_COLUMNS = (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output)
+"""Every column that names a blob. The sweep deletes whatever none of them does."""
+
 __all__ = [
+    "BLOB_COLUMNS",
     "Alias",
     "Evaluation",
     "Evaluator",
