@@ -35,7 +35,7 @@ def site(run: str, step: float) -> None:
         for values in weights.values():
             values += step
         assert task.submit(weights, examples=1).accepted
-        print(json.dumps([idle, megabytes("self", "VmHWM") - task.size / 1e6]))
+        print(json.dumps([idle, megabytes("self", "VmHWM") - task.model_size / 1e6]))
 
 
 def measure(directory: Path, size: int) -> None:

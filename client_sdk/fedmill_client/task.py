@@ -59,7 +59,7 @@ class Task(Record):
     def weights(self, framework: Framework = "numpy") -> dict[str, Any]:
         """The model to start from. The tensors are mapped from the cache, and are yours to change."""
         with self._context.cache.model(
-            self.run, self.site, self.model, self.sha256, self.size, ENDLESS
+            self.run, self.site, self.model, self.model_sha256, self.model_size, ENDLESS
         ) as file:
             return tensors.load(file, framework)
 

@@ -204,7 +204,7 @@ def upgrade() -> None:
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("site", sa.Text(), nullable=True),
         sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("issued_at", sa.DateTime(), nullable=False),
         sa.Column("expires_at", sa.DateTime(), nullable=True),
         sa.Column("revoked_at", sa.DateTime(), nullable=True),
         sa.CheckConstraint("(role = 'site') = (site IS NOT NULL)", name=op.f("ck_tokens_site_role")),
@@ -248,6 +248,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_evaluations")),
     )
     with op.batch_alter_table("evaluations", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_evaluations_in_matrix",
+            ["run_id"],
+            unique=False,
+            postgresql_where=sa.text("final OR requested"),
+            sqlite_where=sa.text("final OR requested"),
+        )
         batch_op.create_index(
             "ix_evaluations_open",
             ["run_id", "id"],
@@ -347,7 +354,9 @@ def upgrade() -> None:
             postgresql_where=sa.text("ended_at IS NULL"),
             sqlite_where=sa.text("ended_at IS NULL"),
         )
-        batch_op.create_index(batch_op.f("ix_tasks_run_id_model"), ["run_id", "model"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_tasks_run_id_model_site_id"), ["run_id", "model", "site", "id"], unique=False
+        )
         batch_op.create_index(batch_op.f("ix_tasks_run_id_round_id"), ["run_id", "round", "id"], unique=False)
         batch_op.create_index(
             batch_op.f("ix_tasks_run_id_site_kind_id"), ["run_id", "site", "kind", "id"], unique=False

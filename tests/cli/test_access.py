@@ -41,7 +41,7 @@ def test_a_token_is_made_rotated_and_revoked(cli, embedded):
     first = embedded.client(cli("tokens create cli-grafana --expires-in 90d").stdout)
     assert first.whoami().role == "viewer"
     (listed,) = [token for token in cli.json("tokens list") if token["name"] == "cli-grafana"]
-    life = datetime.fromisoformat(listed["expires_at"]) - datetime.fromisoformat(listed["created_at"])
+    life = datetime.fromisoformat(listed["expires_at"]) - datetime.fromisoformat(listed["issued_at"])
     assert abs(life - timedelta(days=90)) < timedelta(seconds=5)
 
     second = embedded.client(cli("tokens rotate cli-grafana").stdout)

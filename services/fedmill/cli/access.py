@@ -113,7 +113,7 @@ def list_tokens(session: Session) -> None:
         Column("ROLE", lambda token: token.role),
         Column("SITE", lambda token: token.site),
         Column("STATE", lambda token: cells.state(_token_state(token))),
-        Column("MADE", lambda token: cells.relative(token.created_at)),
+        Column("MADE", lambda token: cells.relative(token.issued_at)),
         Column("EXPIRES", lambda token: cells.relative(token.expires_at) or cells.cell("never", "dim")),
     ]
     session.show(found, Table(columns, found, "No tokens yet, beside the coordinator's own admin token."))

@@ -44,7 +44,7 @@ def open_next(tx: Transaction, run: Run) -> Round:
         run_id=run.id,
         number=run.opened_rounds,
         state=RoundState.OPEN,
-        rounds=spec.rounds,
+        rounds=run.round_limit,
         updates_per_round=spec.wanted,
         min_updates=spec.needed,
         deadline=spec.deadline,

@@ -97,10 +97,10 @@ def rotate(tx: Transaction, name: str, expires_in: float | None) -> tuple[Token,
     """Gives the token a new secret, and revives it if it was revoked. The old secret stops at once."""
     token = _lock(tx, name)
     if expires_in is None and token.expires_at:
-        expires_in = round((token.expires_at - token.created_at).total_seconds(), 1)
+        expires_in = round((token.expires_at - token.issued_at).total_seconds(), 1)
     secret = new_secret(token.role)
     token.digest, token.revoked_at = digest(secret), None
-    token.created_at, token.expires_at = now(), _in(expires_in)
+    token.issued_at, token.expires_at = now(), _in(expires_in)
     tx.signal(topics.token(name))
     events.record(tx, None, "token.rotated", name=name)
     return token, secret

@@ -31,7 +31,7 @@ class Token(View):
     name: Annotated[str, Field(examples=["grafana"])]
     role: Role
     site: SiteName | None
-    created_at: datetime
+    issued_at: datetime
     """When its present secret was made."""
     expires_at: datetime | None
     revoked_at: datetime | None

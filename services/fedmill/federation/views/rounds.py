@@ -49,7 +49,7 @@ class Round(View):
     """The run's state when the round ended, or now if it has not."""
     number: int
     rounds: int
-    """The spec's `rounds` when the round opened."""
+    """How many rounds the run was to complete when this one opened."""
     completed_rounds: int
     """The run's, when the round ended, or now if it has not."""
     state: RoundState

@@ -1,6 +1,7 @@
 """Runs."""
 
 from datetime import datetime
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -68,6 +69,7 @@ def list_runs(tx: Transaction, site: str | None, window: Window) -> Page[Run | R
         return page(
             tx, select(tables.Run), tables.Run.id, window, lambda rows: [show(tx, row) for row in rows]
         )
-    own = [run.id for run in tx.scalars(select(tables.Run)).all() if spec_of(run).admits(site)]
+    later = tx.scalars(select(tables.Run).where(tables.Run.id > window.after).order_by(tables.Run.id)).all()
+    own = list(islice((run.id for run in later if spec_of(run).admits(site)), window.limit + 1))
     query = select(tables.Run).where(tables.Run.id.in_(own))
     return page(tx, query, tables.Run.id, window, lambda rows: [RunOutline.of(row) for row in rows])

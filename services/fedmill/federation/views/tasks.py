@@ -53,8 +53,8 @@ class Task(View):
     rounds: int
     model: ModelName
     """The model to start from, at `/v1/runs/{run}/models/{model}/weights`."""
-    sha256: Digest
-    size: int
+    model_sha256: Digest
+    model_size: int
     config: Values
     deadline: datetime | None
     last_counted: TaskId | None
@@ -132,9 +132,9 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
         task,
         id=task.uid,
         run=run.name,
-        rounds=min(setting.rounds or spec.rounds, run.round_limit),
-        sha256=setting.sha256,
-        size=setting.size,
+        rounds=setting.rounds or run.round_limit,
+        model_sha256=setting.sha256,
+        model_size=setting.size,
         config=setting.config if trains else spec.config,
         deadline=(None if spec.is_async else setting.deadline_at) if trains else run.finish_by,
         last_accepted=task.last_accepted or task.last_counted,

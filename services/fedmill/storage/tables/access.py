@@ -34,7 +34,7 @@ class Token(Table):
     role: Mapped[str]
     site: Mapped[str | None] = mapped_column(ForeignKey("sites.name"), index=True)
     digest: Mapped[str] = mapped_column(unique=True)
-    created_at: Mapped[Created]
+    issued_at: Mapped[Created]
     expires_at: Mapped[datetime | None]
     revoked_at: Mapped[datetime | None]
 

@@ -76,6 +76,7 @@ class Evaluation(Table):
         model_key(),
         Index(None, "run_id", "model"),
         partial_index("ix_evaluations_open", "run_id", "id", where="closed_at IS NULL"),
+        partial_index("ix_evaluations_in_matrix", "run_id", where="final OR requested"),
     )
 
     id: Mapped[Serial]

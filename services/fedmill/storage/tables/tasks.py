@@ -30,7 +30,7 @@ class Task(Table):
         UniqueConstraint("evaluation_id", "site"),
         Index(None, "run_id", "site", "kind", "id"),
         Index(None, "run_id", "round", "id"),
-        Index(None, "run_id", "model"),
+        Index(None, "run_id", "model", "site", "id"),
         partial_index("ix_tasks_open", "run_id", "site", "kind", where="ended_at IS NULL", unique=True),
     )
 
