@@ -13,7 +13,7 @@ from fedmill_client.connection import BRIEF, ENDLESS, Connection, PathLike, log,
 from fedmill_client.context import Context
 from fedmill_client.data import SiteData
 from fedmill_client.downloads import Cache
-from fedmill_client.errors import Invalid, NotFound, RunOver
+from fedmill_client.errors import Invalid, NotFound, Pruned, RunOver
 from fedmill_client.operator.access import Sites, Tokens
 from fedmill_client.operator.runs import Runs
 from fedmill_client.records import Record
@@ -93,7 +93,7 @@ class Client:
             # From here on the run is known to have existed, so a 404 means that it has been deleted.
             with suppress(NotFound):
                 while True:
-                    if task is not None:
+                    if task is not None and _has_its_model(task):
                         site = task.site
                         yield task
                     task = self._poll(run, kinds, follow, POLL_SECONDS, ENDLESS)
@@ -150,6 +150,16 @@ class Client:
             "POST", path("runs", run, "tasks"), patience=patience, follow=follow, **params
         )
         return None if fields is None else Task(fields, self._context)
+
+
+def _has_its_model(task: Task) -> bool:
+    """Downloads it before the site's code asks, since the model of a task that closes meanwhile may be pruned."""
+    try:
+        task.weights()
+    except Pruned as error:
+        log.warning("site %s was too late: %s", task.site, error)
+        return False
+    return True
 
 
 def _several(names: Sequence[str]) -> tuple[str, ...]:

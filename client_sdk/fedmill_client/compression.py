@@ -52,7 +52,8 @@ def compress(
 
     earlier = residuals.load()
     prefix, header = build_header(lossy)
-    with residuals.next.open("wb") as residual_file, np.errstate(all="ignore"):
+    draft = residuals.next.with_suffix(".draft")
+    with draft.open("wb") as residual_file, np.errstate(all="ignore"):
         residual_file.write(prefix)
         for name, entry in header.entries.items():
             value = tensors.to_numpy(weights[name]).reshape(-1)
@@ -69,6 +70,7 @@ def compress(
                 restored = rounded.astype(np.float32)
             result[name] = rounded.reshape(entry.shape)
             residual_file.write((delta - restored).data)
+    draft.replace(residuals.next)
     return result
 
 
@@ -93,7 +95,7 @@ class Residuals:
             folder / f"{hashlib.sha256(str(task).encode()).hexdigest()[:24]}.residual"
             for task in (last_task, this_task)
         )
-        for stale in set(folder.glob("*.residual")) - {self._last}:
+        for stale in {*folder.glob("*.residual"), *folder.glob("*.draft")} - {self._last, self.next}:
             stale.unlink()
 
     def load(self) -> dict[str, Array]:

@@ -180,7 +180,9 @@ def _error_of(response: httpx.Response) -> FedmillError:
     response.read()
     if response.headers.get("content-type") == "application/problem+json":
         problem = response.json()
-        error: FedmillError = _ERRORS.get(problem.get("code"), fallback)(problem.get("detail", ""))
+        # A fault in the coordinator may pass, or be mended, and a site's training is worth waiting for that.
+        kind = _MaybeDone if status == 500 else _ERRORS.get(problem.get("code"), fallback)
+        error: FedmillError = kind(problem.get("detail", ""))
     else:
         error = fallback(f"{response.url.copy_with(query=None)} answered {status} {response.reason_phrase}")
     if response.headers.get("retry-after", "").isdecimal():

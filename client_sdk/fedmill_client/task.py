@@ -12,6 +12,7 @@ from fedmill_client import compression, uploads
 from fedmill_client.connection import ENDLESS, log, path
 from fedmill_client.context import Context
 from fedmill_client.errors import (
+    AlreadyAnswered,
     ContractViolation,
     DataError,
     FedmillError,
@@ -46,6 +47,7 @@ class Task(Record):
     def __init__(self, fields: Mapping[str, Any], context: Context) -> None:
         super().__init__(fields)
         self._context = context
+        self._is_answered = False
         self._wanted, self._progress_due = True, 0.0
 
     def __repr__(self) -> str:
@@ -171,11 +173,19 @@ class Task(Record):
 
     def _answer(self, send: Callable[[], Any]) -> Receipt:
         try:
-            return Receipt(accepted=True, round=send()["round"])
+            receipt = Receipt(accepted=True, round=send()["round"])
+        except AlreadyAnswered as error:
+            if self._is_answered:
+                raise
+            # An answer that this site sent before it was restarted has counted after all.
+            log.warning("site %s has answered before: %s", self.site, error)
+            return Receipt(accepted=False, reason=error.detail)
         # A task is unknown once its run has been deleted, or restored from a backup that is older than it.
         except (TooLate, Pruned, NotFound) as error:
             log.warning("site %s was too late: %s", self.site, error)
             return Receipt(accepted=False, reason=error.detail)
+        self._is_answered = True
+        return receipt
 
 
 def _count(examples: Any) -> int:

@@ -92,3 +92,12 @@ def test_a_record_takes_fields_that_it_does_not_know():
     assert (record.novelty, record.ended_at.year, copy.deepcopy(record)) == (1, 2030, dict(record))
     with pytest.raises(AttributeError, match="the fields are novelty, ended_at"):
         _ = record.other
+
+
+def test_a_restarted_site_whose_first_update_counted_goes_on_but_answering_twice_is_an_error(embedded):
+    run = embedded.new_run()
+    before, after = embedded.task(run, "a"), embedded.task(run, "a")
+    assert before.submit(w(1, 1), examples=1).accepted
+    assert "different update already" in after.submit(w(2, 2), examples=1).reason
+    with pytest.raises(errors.AlreadyAnswered):
+        before.submit(w(2, 2), examples=1)

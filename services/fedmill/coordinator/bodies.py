@@ -38,7 +38,7 @@ async def as_json(call: Call) -> Request:
 
 async def consume(call: Call, limit: int, take: Callable[[bytes], object]) -> None:
     """Hands the body to ``take`` piece by piece, off the event loop."""
-    with call.hub.transfer(_stated_size(call)):
+    with call.hub.transfer(call.caller, _stated_size(call)):
         async for batch, _ in _batches(call, limit):
             await call.hub.file_lane.run(partial(take, batch))
 
@@ -55,7 +55,7 @@ async def spool(
         raise Invalid("send the file's raw bytes, not a form: with curl, --data-binary @FILE or -T FILE")
     hub = call.hub
     with (
-        hub.transfer(_stated_size(call) if stored is None else None),
+        hub.transfer(call.caller, _stated_size(call) if stored is None else None),
         closing(Spool(hub.store, inspect)) as target,
     ):
         if stored is None:

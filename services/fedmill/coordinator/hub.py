@@ -19,6 +19,7 @@ from fedmill.storage.tables import now
 from fedmill_client.errors import RateLimited, Unavailable
 
 BURST_SECONDS = 2
+TRANSFERS_A_TOKEN = 16
 SMALL_TRANSFER_BYTES = 1 << 17
 
 
@@ -35,7 +36,7 @@ class Hub:
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._allowances: dict[str, tuple[float, float]] = {}
         self._seen: dict[str, datetime] = {}
-        self._transfers = 0
+        self._transfers: list[str] = []
 
     def attach(self, loop: asyncio.AbstractEventLoop) -> None:
         def relay(topic: str) -> None:
@@ -81,18 +82,20 @@ class Hub:
         self._allowances[caller.name] = (allowance - 1, time_now)
 
     @contextmanager
-    def transfer(self, size: int | None) -> Iterator[None]:
+    def transfer(self, caller: Caller, size: int | None) -> Iterator[None]:
         """A place for one upload or download, which holds a buffer and a file. A small one needs none."""
         if size is not None and size <= SMALL_TRANSFER_BYTES:
             yield
             return
-        if self._transfers >= self.settings.max_transfers:
-            raise Unavailable(f"the coordinator is busy with {self._transfers} transfers; try again shortly")
-        self._transfers += 1
+        if (count := len(self._transfers)) >= self.settings.max_transfers:
+            raise Unavailable(f"the coordinator is busy with {count} transfers; try again shortly")
+        if self._transfers.count(caller.name) >= TRANSFERS_A_TOKEN:
+            raise RateLimited(f"token {caller.name!r} has {TRANSFERS_A_TOKEN} transfers under way already")
+        self._transfers.append(caller.name)
         try:
             yield
         finally:
-            self._transfers -= 1
+            self._transfers.remove(caller.name)
 
     @contextmanager
     def watch(self, *topics: str) -> Iterator[asyncio.Event]:

@@ -36,7 +36,7 @@ async def send_weights(call: Call, run: str, name: str) -> Response:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
 
     with ExitStack() as stack:
-        stack.enter_context(call.hub.transfer(end - start))
+        stack.enter_context(call.hub.transfer(call.caller, end - start))
         chunks = call.hub.store.stream(download.blob.key, start, end)
         # Read before the status is sent, so that a store which is down is an error and not a cut-off file.
         first = await call.hub.file_lane.run(lambda: next(chunks))

@@ -16,7 +16,11 @@ PATIENCE_SECONDS = 5
 class Stage:
     def __init__(self, server: Server, cache_dir: Path, client_options: Mapping[str, Any]) -> None:
         self.url, self.admin_token = server.url, server.admin_token
-        self._options = {"cache_dir": cache_dir, "patience": PATIENCE_SECONDS, **client_options}
+        self._options: dict[str, Any] = {
+            "cache_dir": cache_dir,
+            "patience": PATIENCE_SECONDS,
+            **client_options,
+        }
         self._tokens: dict[str, str] = {}
         self.admin = Client(self.url, self.admin_token, **{**self._options, "never_send": ()})
 
@@ -30,9 +34,14 @@ class Stage:
             }
         self._tokens |= {name: self.admin.tokens.rotate(f"site:{name}").token for name in wanted & known}
 
-    def site(self, name: str) -> Client:
-        """Made for each turn, so that thousands of sites need no more connections than are at work."""
-        return Client(self.url, self._tokens[name], **self._options)
+    @contextmanager
+    def site(self, name: str) -> Iterator[Client]:
+        """A client for one turn, so that thousands of sites need no more connections and models than are at work."""
+        cache_dir = self._options["cache_dir"] / name
+        with Client(self.url, self._tokens[name], **self._options | {"cache_dir": cache_dir}) as client:
+            yield client
+        for model in cache_dir.glob("*/*.model"):
+            model.unlink()
 
 
 @contextmanager

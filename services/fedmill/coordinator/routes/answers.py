@@ -37,7 +37,9 @@ class AnswerRoute(GuardedRoute):
     """Counts each refusal against the task, whichever check made it."""
 
     async def refused(self, call: Call, error: errors.FedmillError) -> None:
-        if isinstance(error, _THE_SITES_DOING) and call.request.method != "GET":
+        # An upload in parts is judged once, when they are joined.
+        is_answer = call.request.method != "GET" and "number" not in call.request.path_params
+        if is_answer and isinstance(error, _THE_SITES_DOING):
             with suppress(errors.NotFound):
                 uid = call.request.path_params["id"]
                 await call.write_task(uid, lambda tx, run, task: answers.note_rejection(tx, run, task, error))
