@@ -51,6 +51,7 @@ TABLE = {
     "GET /v1/runs/{run}/rounds": OPERATORS,
     "GET /v1/runs/{run}/rounds/{number}": OPERATORS,
     "GET /v1/runs/{run}/rounds/{number}/tasks": OPERATORS,
+    "POST /v1/runs/{run}/rounds/{number}/close": ADMIN,
     "POST /v1/runs/{run}/rounds/{number}/verify": ADMIN,
     "GET /v1/runs/{run}/metrics": OPERATORS,
     "GET /v1/runs/{run}/events": OPERATORS,

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fedmill_client.errors import Forbidden
+from fedmill_client.errors import Conflict, Forbidden
 from tests.support.files import problem, values_of, w
 from tests.support.processes import wait_until
 
@@ -182,3 +182,14 @@ def test_a_site_that_fails_is_shown_and_rests_but_can_still_answer(stack):
     assert stack.task(run, "a").id == task.id
     assert task.submit(w(1, 1), examples=1).accepted
     assert run.tasks(1)[0].state == "answered"
+
+
+def test_an_admin_closes_a_round_whose_site_is_gone_and_loses_no_update(stack):
+    run = stack.new_run(rounds=2)
+    with pytest.raises(Conflict, match="has 0 updates"):
+        run.close_round(1)
+    stack.task(run, "a").submit(w(2, 4), examples=1)
+    run.change(updates_per_round=1)
+    assert [run.close_round(1).accepted for _ in range(2)] == [1, 1]
+    assert (stack.ended(run, 1).state, values_of(run)) == ("completed", [2, 4])
+    assert stack.play(run, {"a": [1, 1]}).run_state == "finished"

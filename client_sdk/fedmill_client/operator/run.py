@@ -119,6 +119,10 @@ class Run(Record):
     def rounds(self, *, after: int = 0) -> list[Record]:
         return [Record(item) for item in self._connection.items(self._route("rounds"), cursor=after)]
 
+    def close_round(self, number: int) -> Record:
+        """Stops waiting for an open round's missing sites, and aggregates the updates that it has."""
+        return Record(self._connection.call("POST", self._route("rounds", number, "close")))
+
     def tasks(self, round: int) -> list[Record]:
         """A round's train tasks, with each site's progress, update, failure or rejection."""
         return task_records(self._context, self._route("rounds", round, "tasks"))

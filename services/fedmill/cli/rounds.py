@@ -64,6 +64,14 @@ def show(session: Session, run: RunName, number: RoundNumber) -> None:
     )
 
 
+@rounds.command()
+@connected
+def close(session: Session, run: RunName, number: RoundNumber) -> None:
+    """Stop waiting for a round's missing sites, and aggregate the updates that it has."""
+    round = session.client.runs.get(run).close_round(number)
+    session.show(round, f"Round {number} is closed with {round.accepted:,} updates.")
+
+
 @connected
 def verify(session: Session, run: RunName, number: RoundNumber, timeout: Timeout = None) -> None:
     """Recompute a round from its kept updates, and confirm its model's digest."""

@@ -76,11 +76,7 @@ def review(tx: Transaction, run: Run, round: Round) -> bool:
     if round.accepted >= round.updates_per_round or (
         has_quorum and (past_deadline or past_grace or round.overdue)
     ):
-        round.state, round.closed_at = RoundState.AGGREGATING, now()
-        sampling.forget(tx, round)
-        if not spec_of(run).is_async:
-            close_tasks(tx, run, Task.round == round.number)
-        events.record(tx, run, "round.closed", round=round.number, accepted=round.accepted)
+        close(tx, run, round)
         return True
     if past_deadline:
         if not round.overdue:
@@ -91,6 +87,14 @@ def review(tx: Transaction, run: Run, round: Round) -> bool:
             round.deadline_at = None
             start_deadline(run, round)
     return False
+
+
+def close(tx: Transaction, run: Run, round: Round) -> None:
+    round.state, round.closed_at = RoundState.AGGREGATING, now()
+    sampling.forget(tx, round)
+    if not spec_of(run).is_async:
+        close_tasks(tx, run, Task.round == round.number)
+    events.record(tx, run, "round.closed", round=round.number, accepted=round.accepted)
 
 
 def queue(tx: Transaction, run: Run, round: Round) -> None:

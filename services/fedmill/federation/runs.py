@@ -8,11 +8,12 @@ from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
 from fedmill.federation import course, evaluations, events, inventory, parts, retention, rounds, topics
+from fedmill.federation.lookup import spec_of
 from fedmill.federation.spec import Spec, parse_spec
-from fedmill.federation.states import COMMANDS, RunState
+from fedmill.federation.states import COMMANDS, RoundState, RunState
 from fedmill.federation.upload import Upload
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import BLOB_COLUMNS, Json, Model, Run, now
+from fedmill.storage.tables import BLOB_COLUMNS, Json, Model, Round, Run, now
 from fedmill_client.errors import AlreadyExists, Conflict, Invalid
 
 
@@ -103,6 +104,21 @@ def rollback(tx: Transaction, run: Run, to: str) -> None:
     events.record(tx, run, "run.rolled_back", model=target.name, previous=run.latest)
     inventory.move_latest(tx, run, target)
     retention.tidy(tx, run)
+
+
+def close_round(tx: Transaction, run: Run, round: Round) -> None:
+    """Closes an open round with the updates that it has, so that a site which is gone does not cost them."""
+    if round.closed_at is not None:
+        return
+    if round.state != RoundState.OPEN:
+        raise Conflict(f"round {round.number} has {round.state}")
+    fewest = max(spec_of(run).aggregator.fewest_updates, 1)
+    if round.accepted < fewest:
+        raise Conflict(
+            f"round {round.number} has {round.accepted} updates, and its aggregator needs {fewest}"
+        )
+    rounds.close(tx, run, round)
+    course.advance(tx, run)
 
 
 def remove(tx: Transaction, run: Run) -> None:

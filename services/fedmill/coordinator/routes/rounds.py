@@ -8,7 +8,7 @@ from fedmill.coordinator import guard
 from fedmill.coordinator.call import ThisCall
 from fedmill.coordinator.guard import ADMIN, OPERATORS, allow
 from fedmill.coordinator.parameters import TEXT, Paging, RoundNumber, RunName
-from fedmill.federation import exports, rounds, verification
+from fedmill.federation import exports, rounds, runs, verification
 from fedmill.federation.views import rounds as views
 from fedmill.federation.views import tasks
 from fedmill.federation.views.base import Page
@@ -40,6 +40,18 @@ async def list_train_tasks(
         run,
         lambda tx, row: tasks.list_records(tx, row, Task.round == rounds.get(tx, row, number).number, window),
     )
+
+
+@router.post("/runs/{run}/rounds/{number}/close", **allow(*ADMIN))
+async def close_round(call: ThisCall, run: RunName, number: RoundNumber) -> views.Round:
+    """Closes an open round with the updates that it has, even if those are fewer than `min_updates`."""
+
+    def close(tx: Transaction, row: Run) -> views.Round:
+        round = rounds.get(tx, row, number)
+        runs.close_round(tx, row, round)
+        return views.show(tx, row, round)
+
+    return await call.write_run(run, close)
 
 
 @router.post("/runs/{run}/rounds/{number}/verify", status_code=202, **allow(*ADMIN))
