@@ -12,8 +12,8 @@ from filelock import FileLock
 from fedmill.chores import Chores
 from fedmill.coordinator.http import HttpServer, Tls
 from fedmill.coordinator.hub import Hub
-from fedmill.federation import reconciler, tokens, topics
-from fedmill.federation.metrics_files import MetricsFiles
+from fedmill.federation import clock, sweeping, tokens, topics
+from fedmill.federation.views.metrics_files import MetricsFiles
 from fedmill.settings import Settings
 from fedmill_client.errors import Invalid
 
@@ -83,8 +83,8 @@ class Server:
             stack.enter_context(chores)
             if store.is_postgres:
                 chores.repeat("signals", lambda: store.signals.relay_from_postgres(store.url, chores.stop), 0)
-            chores.repeat("clock", lambda: reconciler.apply_clock(store), CLOCK_SECONDS)
-            chores.repeat("sweep", lambda: reconciler.sweep(store), store.sweep_after / 4)
+            chores.repeat("clock", lambda: clock.apply_clock(store), CLOCK_SECONDS)
+            chores.repeat("sweep", lambda: sweeping.sweep(store), store.sweep_after / 4)
             chores.repeat("last seen", self._hub.save_last_seen, LAST_SEEN_SECONDS)
             if self._metrics_files:
                 chores.repeat("metrics files", self._metrics_files.catch_up, METRICS_FILES_SECONDS)

@@ -8,7 +8,8 @@ import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fedmill.federation import jobs, monitoring
+from fedmill.federation import jobs
+from fedmill.federation.views import monitoring
 from fedmill.settings import Settings
 from fedmill.worker.monitoring import serving
 from fedmill_client.errors import Invalid, TensorMismatch

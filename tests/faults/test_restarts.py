@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from fedmill.federation import reconciler
+from fedmill.federation import sweeping
 from fedmill.settings import Settings
 from fedmill.storage.store import Expired
 from fedmill.storage.tables import Part, Run
@@ -120,7 +120,7 @@ def test_the_sweep_spares_what_is_young_foreign_or_about_to_be_committed(tmp_pat
         tx.add(Part(run_id=run.id, target="initial", number=1, sha256="", size=1, blob=tx.adopt(adopted)))
         time.sleep(0.5)  # As if this process had been suspended.
         young = stored()
-        sweep = pool.submit(reconciler.sweep, store)
+        sweep = pool.submit(sweeping.sweep, store)
         time.sleep(0.1)
     sweep.result()
     assert (exists(orphan), exists(adopted), exists(young)) == (False, True, True)

@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 
-from fedmill.federation import reconciler
+from fedmill.federation import sweeping
 from fedmill.settings import Settings
 from tests.faults import checks
 from tests.support.programs import ROOT, require
@@ -48,11 +48,11 @@ def test_a_backup_of_a_live_run_goes_on_to_the_same_bytes(tmp_path, services):
         store = Settings(
             data_dir=old.data_dir, database_url=old.database_url, sweep_after_seconds=1e-3
         ).open_store()
-        reconciler.sweep(store)
+        sweeping.sweep(store)
         shell(old, COPY_BLOBS)
 
         assert list(checks.no_orphans(old))
-        reconciler.sweep(store)
+        sweeping.sweep(store)
         store.close()
         assert not list(checks.no_orphans(old))
 

@@ -10,7 +10,7 @@ from fastapi import Request
 from starlette.types import Message
 
 from fedmill.coordinator.call import Call
-from fedmill.federation.upload import Spool
+from fedmill.federation.uploads.spool import Spool
 from fedmill_client.errors import Interrupted, Invalid, TooLarge
 from fedmill_client.wire import strict_json
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedmill.federation.parts import MAX_PARTS
+from fedmill.federation.uploads.parts import MAX_PARTS
 from fedmill.federation.views.base import Window
 
 CURSOR = r"^[0-9]{1,18}$"

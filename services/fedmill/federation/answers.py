@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from fedmill.federation import course, evaluations, events, inventory, rounds, tally, tasks, topics
-from fedmill.federation.admission import BrokenContract, check_figures
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.states import TaskKind, TaskState
-from fedmill.federation.upload import Upload
+from fedmill.federation.uploads.admission import BrokenContract, check_figures
+from fedmill.federation.uploads.spool import Upload
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Json, Report, Round, Run, Task, Update, now
 from fedmill_client.errors import AlreadyAnswered, Conflict, FedmillError, Invalid, TooLate

@@ -7,11 +7,12 @@ from typing import Any
 from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
-from fedmill.federation import course, evaluations, events, inventory, parts, retention, rounds, topics
+from fedmill.federation import course, evaluations, events, inventory, retention, rounds, topics
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.spec import Spec, parse_spec
 from fedmill.federation.states import COMMANDS, RoundState, RunState
-from fedmill.federation.upload import Upload
+from fedmill.federation.uploads import parts
+from fedmill.federation.uploads.spool import Upload
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import BLOB_COLUMNS, Json, Model, Round, Run, now
 from fedmill_client.errors import AlreadyExists, Conflict, Invalid

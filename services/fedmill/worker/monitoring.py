@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 import billiard
 from prometheus_client import ProcessCollector, start_http_server
 
-from fedmill.federation import monitoring
+from fedmill.federation.views import monitoring
 from fedmill.logs import log
 from fedmill.settings import Settings
 from fedmill.worker.runner import Identity

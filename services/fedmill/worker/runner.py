@@ -14,7 +14,7 @@ from structlog.contextvars import bind_contextvars, clear_contextvars
 from fedmill.aggregation.components import MissingPlugin
 from fedmill.aggregation.devices import describe_device, resolve_device
 from fedmill.chores import Chores
-from fedmill.federation import jobs, orders, outcomes, reconciler, workers
+from fedmill.federation import jobs, orders, outcomes, sweeping, workers
 from fedmill.federation.jobs import Claim
 from fedmill.logs import log
 from fedmill.storage.store import Expired, Store
@@ -45,7 +45,7 @@ def keep_house(store: Store, identity: Identity, chores: Chores) -> None:
             workers.heartbeat(tx, identity.name, identity.host, identity.device, identity.hardware)
 
     chores.repeat("heartbeat", heartbeat, workers.HEARTBEAT_SECONDS)
-    chores.repeat("scratch", lambda: reconciler.sweep_scratch(store), store.sweep_after / 4)
+    chores.repeat("scratch", lambda: sweeping.sweep_scratch(store), store.sweep_after / 4)
 
 
 def sign_off(store: Store, identity: Identity) -> None:

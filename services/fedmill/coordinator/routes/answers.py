@@ -12,10 +12,12 @@ from fedmill.coordinator import bodies, guard
 from fedmill.coordinator.call import Call, ThisCall
 from fedmill.coordinator.guard import SITE, GuardedRoute, allow
 from fedmill.coordinator.parameters import FILE_BODY, PART_BODY, Body, PartCount, PartNumber, Sha256, TaskId
-from fedmill.federation import admission, answers, parts, upload
+from fedmill.federation import answers
 from fedmill.federation.answers import UpdateTerms
 from fedmill.federation.lookup import layout_of, spec_of
-from fedmill.federation.scan import Scan
+from fedmill.federation.uploads import admission, parts
+from fedmill.federation.uploads.scan import Scan
+from fedmill.federation.uploads.spool import finish
 from fedmill.federation.views.base import Page
 from fedmill.federation.views.tasks import Part, Receipt
 from fedmill.storage.store import Transaction
@@ -158,9 +160,7 @@ async def _receive(
     stored: Iterator[bytes] | None = None,
 ) -> Receipt:
     scan, limit = Scan(check), admission.update_limit(check.layout)
-    file = await bodies.spool(
-        call, stored, limit, scan.feed, lambda spool: upload.finish(spool, scan, sha256)
-    )
+    file = await bodies.spool(call, stored, limit, scan.feed, lambda spool: finish(spool, scan, sha256))
 
     def accept(tx: Transaction, run: Run, task: Task) -> Receipt:
         update, is_new = answers.accept_update(tx, run, task, terms, file, check.metrics, check.extras)

@@ -11,9 +11,11 @@ from fedmill.coordinator import bodies, guard
 from fedmill.coordinator.call import Call, ThisCall
 from fedmill.coordinator.guard import ADMIN, allow
 from fedmill.coordinator.parameters import FILE_BODY, PART_BODY, Body, PartCount, PartNumber, RunName, Sha256
-from fedmill.federation import admission, downloads, inventory, parts, runs, upload
+from fedmill.federation import downloads, inventory, runs
 from fedmill.federation.lookup import spec_of
-from fedmill.federation.scan import Scan
+from fedmill.federation.uploads import admission, parts
+from fedmill.federation.uploads.scan import Scan
+from fedmill.federation.uploads.spool import finish
 from fedmill.federation.views import models as views
 from fedmill.federation.views.base import Page
 from fedmill.federation.views.tasks import Part
@@ -106,9 +108,7 @@ async def _receive(
     run_id, spec = await call.read_run(name, lambda _, run: (run.id, spec_of(run)))
     scan = Scan(partial(admission.admit_model, spec))
     limit = call.hub.settings.max_model_bytes
-    file = await bodies.spool(
-        call, stored, limit, scan.feed, lambda spool: upload.finish(spool, scan, sha256)
-    )
+    file = await bodies.spool(call, stored, limit, scan.feed, lambda spool: finish(spool, scan, sha256))
 
     def add(tx: Transaction, run: Run) -> views.ModelInFull:
         if run.id != run_id:

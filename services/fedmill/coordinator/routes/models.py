@@ -9,10 +9,10 @@ from fedmill.coordinator import guard, weights
 from fedmill.coordinator.call import ThisCall
 from fedmill.coordinator.guard import ADMIN, OPERATORS, SITE, allow
 from fedmill.coordinator.parameters import BINARY, TEXT, Body, ModelName, Paging, RunName
-from fedmill.federation import evaluations, exports, inventory
+from fedmill.federation import evaluations, inventory
 from fedmill.federation.names import Name
 from fedmill.federation.states import TaskKind
-from fedmill.federation.views import matrix, tasks
+from fedmill.federation.views import exports, matrix, tasks
 from fedmill.federation.views import models as views
 from fedmill.federation.views.base import Page
 from fedmill.storage.store import Transaction

@@ -6,7 +6,7 @@ from prometheus_client import Gauge, generate_latest
 from fedmill.coordinator.call import ThisCall
 from fedmill.coordinator.guard import OPERATORS, GuardedRoute, allow
 from fedmill.coordinator.parameters import TEXT
-from fedmill.federation import monitoring
+from fedmill.federation.views import monitoring
 
 router = APIRouter(
     tags=["Monitoring"], route_class=GuardedRoute, generate_unique_id_function=lambda route: route.name

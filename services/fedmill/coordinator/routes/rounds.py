@@ -8,9 +8,9 @@ from fedmill.coordinator import guard
 from fedmill.coordinator.call import ThisCall
 from fedmill.coordinator.guard import ADMIN, OPERATORS, allow
 from fedmill.coordinator.parameters import TEXT, Paging, RoundNumber, RunName
-from fedmill.federation import exports, rounds, runs, verification
+from fedmill.federation import rounds, runs, verification
+from fedmill.federation.views import exports, tasks
 from fedmill.federation.views import rounds as views
-from fedmill.federation.views import tasks
 from fedmill.federation.views.base import Page
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Run, Task

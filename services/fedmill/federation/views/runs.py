@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field
 from sqlalchemy import select
 
-from fedmill.federation import waiting
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.states import RunState
+from fedmill.federation.views import waiting
 from fedmill.federation.views.base import ModelName, Page, RunName, View, Window, page
 from fedmill.storage import tables
 from fedmill.storage.store import Transaction

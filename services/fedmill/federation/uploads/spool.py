@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 
-from fedmill.federation.scan import Scan
+from fedmill.federation.uploads.scan import Scan
 from fedmill.storage.store import Blob, Store, transient_faults
 from fedmill_client.errors import DigestMismatch, StorageFull
 from fedmill_client.wire.header import Header

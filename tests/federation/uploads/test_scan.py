@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedmill.federation.scan import Scan, check_values
+from fedmill.federation.uploads.scan import Scan, check_values
 from fedmill_client.errors import NotFinite
 from fedmill_client.wire.dtypes import FLOATS
 from fedmill_client.wire.tensors import TensorFile

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 
 from fedmill.aggregation.fit import check_fit
-from fedmill.federation.scan import Bounds
 from fedmill.federation.spec import Spec
+from fedmill.federation.uploads.scan import Bounds
 from fedmill.storage.tables import Json
 from fedmill_client.errors import ContractViolation, Invalid, TensorMismatch
 from fedmill_client.wire import contract, forms, strict_json, values

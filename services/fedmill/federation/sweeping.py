@@ -1,7 +1,4 @@
-"""What happens with no request: the clock closes rounds and finishes runs, and the sweep removes orphans.
-
-Any number of coordinators may do this at once.
-"""
+"""Removing what crashes leave behind. Any number of processes may do it at once."""
 
 import shutil
 import time
@@ -9,32 +6,10 @@ from contextlib import suppress
 
 from sqlalchemy import select, union
 
-from fedmill.federation import course, lookup, rounds
-from fedmill.federation.states import RoundState, RunState
+from fedmill.federation import lookup
 from fedmill.logs import log
 from fedmill.storage.store import HOLD, Store, blob_age
-from fedmill.storage.tables import BLOB_COLUMNS, Round, Run, now
-
-
-def apply_clock(store: Store) -> None:
-    time_is_up = ((Round.deadline_at <= now()) & (~Round.overdue | (Round.draws > 0))) | (
-        Round.grace_at <= now()
-    )
-    late_rounds = select(Round.run_id).where(
-        Round.ended_at.is_(None), Round.state == RoundState.OPEN, time_is_up
-    )
-    due = select(Run.id).where(
-        Run.state == RunState.RUNNING, Run.id.in_(late_rounds) | (Run.finish_by <= now())
-    )
-    with store.read() as tx:
-        run_ids = tx.scalars(due).all()
-    for run_id in run_ids:
-        with store.write() as tx:
-            if run := lookup.lock(tx, run_id):
-                for round in rounds.live(tx, run):
-                    if round.state == RoundState.OPEN:
-                        rounds.review(tx, run, round)
-                course.advance(tx, run)
+from fedmill.storage.tables import BLOB_COLUMNS, Run
 
 
 def sweep(store: Store) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import select
 
-from fedmill.federation import exports
+from fedmill.federation.views import exports
 from fedmill.storage.store import Store, Transaction
 from fedmill.storage.tables import Round, Run
 from fedmill_client.errors import Invalid
