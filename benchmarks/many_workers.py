@@ -20,7 +20,7 @@ from pydantic import SecretStr
 from benchmarks.aggregation.inputs import write_round
 from benchmarks.tables import heading, row
 from fedmill.federation import answers, lookup, tasks
-from fedmill.federation.upload import Upload
+from fedmill.federation.uploads.spool import Upload
 from fedmill.settings import Settings
 from fedmill.storage.store import Store
 from fedmill_client.wire.header import read_header
@@ -60,8 +60,8 @@ class Updates:
                 upload = Upload(self._store.keep(link), *self._checked[site])
             terms = answers.UpdateTerms(examples, False, False)
             with self._store.write() as tx:
-                locked = lookup.get(tx, run.name, lock=True)
-                answers.accept_update(tx, locked, tasks.get(tx, uid, site), terms, upload, {}, {})
+                lookup.get(tx, run.name, lock=True)
+                answers.accept_update(tx, *tasks.get(tx, uid, site), terms, upload, {}, {})
 
 
 def measure(stack: Stack, updates: Updates, model: Path, rule: str, rounds: int) -> Outcome:
@@ -81,7 +81,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", type=int, default=72, help="each with an update of 47 MB")
     parser.add_argument("--rules", nargs="+", default=["mean", "median"])
-    parser.add_argument("--shards", type=int, default=2, help="into which two workers split a round")
     parser.add_argument("--rounds", type=int, default=3, help="to time")
     options = parser.parse_args()
     outcomes = {rule: [] for rule in options.rules}
@@ -91,7 +90,7 @@ def main() -> None:
         model = (inputs / "model").rename(inputs / "model.safetensors")
         files = sorted(inputs.glob("update-*"))
         size = sum(file.stat().st_size for file in files)
-        gigabytes, shard_bytes = size / 1e9, size // options.shards
+        gigabytes, shard_bytes = size / 1e9, size // 2
         with (
             Postgres(directory) as postgres,
             Redis(directory) as redis,

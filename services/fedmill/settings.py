@@ -24,7 +24,7 @@ class Settings(BaseSettings):
 
     lease_seconds: float = Field(15, gt=0)
     sweep_after_seconds: float = Field(6 * 3600, gt=0)
-    shard_bytes: int = Field(512 << 20, gt=0)
+    shard_bytes: int = Field(1 << 30, gt=0)
 
     max_model_bytes: int = Field(256 << 30, gt=0)
     requests_per_second: float = Field(500, gt=0)

@@ -52,8 +52,9 @@ def serve(
     # uvicorn drains on these signals and then raises them again, which must not cut the rest of the drain short.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: server.stop())
-    # What the imports made lives for good, and a full collection would stop every request to look through it.
+    # What the imports made lives for good, and what a thousand requests hold is soon freed without a collection.
     gc.freeze()
+    gc.set_threshold(10_000)
     server.run()
     log.info("coordinator.stopped")
 

@@ -1,85 +1,77 @@
-"""Group commit for the sites' writes.
+"""The sites' work on the database, done in batches.
 
-Writes to one run take turns on its lock anyway. So those that arrive while one transaction is committing
-share the next, with one lock and one flush to disk. A lone write waits for nothing.
+A statement costs far more than a row does, and writes to one run take turns on its lock anyway. So under load
+the sites share one look-up of their tokens, one of their tasks, and one transaction with one flush to disk.
 """
 
-import asyncio
 import contextvars
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
+from fedmill.coordinator.coalescing import Coalescer
 from fedmill.coordinator.lane import Lane
-from fedmill.federation import lookup
+from fedmill.federation import lookup, tasks, tokens
 from fedmill.storage.store import Store, Transaction
-from fedmill.storage.tables import Run
-from fedmill_client.errors import Unavailable
-
-T = TypeVar("T")
-MAX_BATCH = 32
-"""Bounds how long an operator or a worker waits for the run's lock."""
+from fedmill_client.errors import FedmillError, Unavailable
 
 
 @dataclass(frozen=True)
-class _Write:
+class Work:
+    """One request's part of a transaction. It may be called twice, so it must change nothing else."""
+
     actor: str
-    work: Callable[[Transaction, Run], Any]
-    context: contextvars.Context
-    outcome: asyncio.Future[Any]
+    function: Callable[[Transaction], Any]
+    task: str | None = None
+    """The id of a task that it will look up."""
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+
+    def do(self, tx: Transaction) -> Any:
+        tx.actor = self.actor
+        return self.context.run(self.function, tx)
 
 
 class Batches:
     def __init__(self, store: Store, lane: Lane) -> None:
-        self._store, self._lane = store, lane
-        self._queues: dict[str, deque[_Write]] = {}
-        self._drains: set[asyncio.Task[None]] = set()
-        self.backlog = 0
+        self._store = store
+        self.tokens = Coalescer(lane, self._authenticate)
+        self.reads = Coalescer(lane, self._read)
+        self.writes = Coalescer(lane, self._write)
+        """Grouped by the run's name."""
 
-    async def write(self, run: str, actor: str, work: Callable[[Transaction, Run], T]) -> T:
-        """Returns once the write is committed. ``work`` may be called twice, so it must change only ``tx``."""
-        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        if run not in self._queues:
-            self._queues[run] = deque()
-            drain = asyncio.create_task(self._drain(run), context=contextvars.Context())
-            self._drains.add(drain)
-            drain.add_done_callback(self._drains.discard)
-        self._queues[run].append(_Write(actor, work, contextvars.copy_context(), outcome))
-        self.backlog += 1
-        try:
-            return await outcome
-        finally:
-            self.backlog -= 1
+    @property
+    def backlog(self) -> int:
+        return self.tokens.backlog + self.reads.backlog + self.writes.backlog
 
-    async def _drain(self, run: str) -> None:
-        queue = self._queues[run]
-        while queue:
-            batch = [queue.popleft() for _ in range(min(len(queue), MAX_BATCH))]
-            for write, result in zip(
-                batch, await self._lane.run(partial(self._commit, run, batch)), strict=True
-            ):
-                if not write.outcome.cancelled():
-                    (
-                        write.outcome.set_exception
-                        if isinstance(result, Exception)
-                        else write.outcome.set_result
-                    )(result)
-        del self._queues[run]
+    def _authenticate(self, _: str, secrets: list[str]) -> list[Any]:
+        with self._store.read() as tx:
+            return _outcomes(partial(tokens.caller_of, token) for token in tokens.find(tx, secrets))
 
-    def _commit(self, name: str, batch: list[_Write]) -> list[Any]:
-        """Each write's result, or its error."""
-        results = []
+    def _read(self, _: str, batch: list[Work]) -> list[Any]:
+        with self._store.read() as tx:
+            tasks.preload(tx, [work.task for work in batch if work.task])
+            return _outcomes(partial(work.do, tx) for work in batch)
+
+    def _write(self, run: str, batch: list[Work]) -> list[Any]:
         try:
             with self._store.write() as tx:
-                run = lookup.get(tx, name, lock=True)
-                for write in batch:
-                    tx.actor = write.actor
-                    results.append(write.context.run(write.work, tx, run))
+                lookup.get(tx, run, lock=True)
+                tasks.preload(tx, [work.task for work in batch if work.task])
+                return [work.do(tx) for work in batch]
         except Exception as error:  # noqa: BLE001
             # After Unavailable the commit may have happened, so only the callers can try again.
             if len(batch) == 1 or isinstance(error, Unavailable):
                 return [error] * len(batch)
-            return [result for write in batch for result in self._commit(name, [write])]
-        return results
+            return [result for work in batch for result in self._write(run, [work])]
+
+
+def _outcomes(calls: Iterable[Callable[[], Any]]) -> list[Any]:
+    """Each call's result, or its refusal."""
+    results = []
+    for call in calls:
+        try:
+            results.append(call())
+        except FedmillError as error:
+            results.append(error)
+    return results

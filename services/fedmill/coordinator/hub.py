@@ -26,9 +26,8 @@ SMALL_TRANSFER_BYTES = 1 << 17
 class Hub:
     def __init__(self, store: Store, settings: Settings, admin_token: str) -> None:
         self.store, self.settings = store, settings
-        self.site_lane = Lane("sites", 2)
-        self._batch_lane = Lane("batches", 4)
-        self.batches = Batches(store, self._batch_lane)
+        self._site_lane = Lane("sites", 8)
+        self.batches = Batches(store, self._site_lane)
         self.operator_lane = Lane("operators", 4)
         self.file_lane = Lane("files", 16)
         self.draining = False
@@ -51,22 +50,22 @@ class Hub:
         self._wake(EVERYTHING)
 
     def close(self) -> None:
-        for lane in (self.site_lane, self._batch_lane, self.operator_lane, self.file_lane):
+        for lane in (self._site_lane, self.operator_lane, self.file_lane):
             lane.close()
 
     async def authenticate(self, secret: str) -> Caller:
         if hmac.compare_digest(tokens.digest(secret), self._admin_digest):
             return tokens.ROOT
-        is_operator = secret.startswith((tokens.prefix(Role.ADMIN), tokens.prefix(Role.VIEWER)))
-        lane = self.operator_lane if is_operator else self.site_lane
-        if not is_operator and lane.backlog + self.batches.backlog >= self.settings.max_backlog:
-            raise Unavailable("the coordinator is overloaded; try again shortly")
 
         def look_up() -> Caller:
             with self.store.read() as tx:
-                return tokens.authenticate(tx, secret)
+                return tokens.caller_of(*tokens.find(tx, [secret]))
 
-        caller = await lane.run(look_up)
+        if secret.startswith((tokens.prefix(Role.ADMIN), tokens.prefix(Role.VIEWER))):
+            return await self.operator_lane.run(look_up)
+        if self.batches.backlog >= self.settings.max_backlog:
+            raise Unavailable("the coordinator is overloaded; try again shortly")
+        caller: Caller = await self.batches.tokens.submit(secret)
         if caller.site:
             self._seen[caller.site] = now()
         return caller

@@ -41,7 +41,8 @@ def authorize(tx: Transaction, run_name: str, name: str, site: str | None) -> Do
         task = tx.connection().execute(_TASK_NAMING, key).first() if is_storable(name) else None
         if task is None and name not in (run.latest, "latest"):
             raise Forbidden("a site can download only latest, and the models that its tasks name")
-    model = inventory.locate(tx, run, name)
+    if (model := tx.fetched.get((f"model of {run.id}", name))) is None:
+        model = tx.fetched[f"model of {run.id}", name] = inventory.locate(tx, run, name)
     blob = Blob(inventory.weights_key(model), model.size)
     return Download(run.name, model.name, model.sha256, blob, task.round if task else None)
 

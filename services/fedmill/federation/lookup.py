@@ -19,7 +19,10 @@ _LOCKED_BY_ID = select(Run).where(Run.id == bindparam("id")).with_for_update(key
 
 
 def get(tx: Transaction, name: str, *, lock: bool = False) -> Run:
-    run = tx.scalar(_LOCKED_BY_NAME if lock else _BY_NAME, {"name": name}) if is_storable(name) else None
+    key = ("locked run" if lock else "run", name)
+    if key not in tx.fetched and is_storable(name):
+        tx.fetched[key] = tx.scalar(_LOCKED_BY_NAME if lock else _BY_NAME, {"name": name})
+    run: Run | None = tx.fetched.get(key)
     if run is None:
         raise NotFound(f"there is no run named {name[:80]!r}")
     return run

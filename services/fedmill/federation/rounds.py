@@ -102,8 +102,9 @@ def queue(tx: Transaction, run: Run, round: Round) -> None:
     spec = spec_of(run)
     round.base = run.latest
     round.shards = min(max(round.bytes_uploaded // tx.store.shard_bytes, 1), MAX_SHARDS)
-    if round.shards > 1 and len(workers.alive(tx, spec.device)) < 2:
-        round.shards = 1
+    if round.shards > 1:
+        # Shards beyond the number of workers only add files to write and read.
+        round.shards = min(round.shards, max(len(workers.alive(tx, spec.device)), 1))
     stage, count = stages(spec, round.shards)[0]
     jobs.enqueue(tx, run.id, round.number, stage, range(count), spec.device)
 

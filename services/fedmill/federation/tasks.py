@@ -1,7 +1,7 @@
 """Handing tasks to sites."""
 
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 
 from sqlalchemy import bindparam, select
@@ -21,10 +21,7 @@ MAX_ROUNDS_AHEAD = 8
 
 _OF_SITE = (Task.run_id == bindparam("run_id"), Task.site == bindparam("site"))
 _LAST = select(Task).where(*_OF_SITE, Task.kind == bindparam("kind")).order_by(Task.id.desc()).limit(1)
-_OWN = (Task.uid == bindparam("uid"), Task.site == bindparam("site"))
-# A task that an earlier write of this transaction changed is found as changed, so a flush can wait.
-_OWN_TASK = select(Task).where(*_OWN).execution_options(autoflush=False)
-_OWN_TASK_WITH_RUN = select(Run, Task).join(Task, Task.run_id == Run.id).where(*_OWN)
+_BY_UID = select(Task).where(Task.uid.in_(bindparam("uids", expanding=True)))
 _LAST_UPDATE = (
     select(Task.uid, Update.round)
     .join(Task, Task.id == Update.task_id)
@@ -37,20 +34,22 @@ _LAST_COUNTED = _LAST_UPDATE.join(
 ).where(Model.in_lineage, Update.round <= bindparam("round"))
 
 
-def get_with_run(tx: Transaction, uid: str, site: str) -> tuple[Run, Task]:
-    """A site's own task. Another site's is as unknown as one that does not exist."""
-    found = tx.execute(_OWN_TASK_WITH_RUN, {"uid": uid, "site": site}).first() if is_storable(uid) else None
-    if found is None:
-        raise _unknown(uid, site)
-    return found.Run, found.Task
+def preload(tx: Transaction, uids: Iterable[str]) -> None:
+    """Fetches in one statement the tasks that ``get`` will be asked for. To change them, lock their run first."""
+    if wanted := [uid for uid in uids if is_storable(uid)]:
+        tx.fetched.update({("task", task.uid): task for task in tx.scalars(_BY_UID, {"uids": wanted})})
 
 
-def get(tx: Transaction, uid: str, site: str) -> Task:
-    """The same task again, once its run is locked."""
-    task = tx.scalar(_OWN_TASK, {"uid": uid, "site": site})
-    if task is None:
-        raise _unknown(uid, site)
-    return task
+def get(tx: Transaction, uid: str, site: str) -> tuple[Run, Task]:
+    """A site's own task, with its run. Another site's is as unknown as one that does not exist."""
+    if ("task", uid) not in tx.fetched:
+        preload(tx, [uid])
+    task = tx.fetched.get(("task", uid))
+    run = tx.get(Run, task.run_id) if task and task.site == site else None
+    if task is None or run is None:
+        raise NotFound(f"site {site!r} has no task {uid[:80]!r}")
+    tx.fetched["run", run.name] = run
+    return run, task
 
 
 def take(tx: Transaction, run: Run, site: str, kinds: Collection[TaskKind], follow: bool) -> Task | None:
@@ -94,10 +93,6 @@ def place_in_line(tx: Transaction, run: Run, site: str, live: list[Round]) -> in
     after = last.round if last else 0
     fits = (index for index, one in enumerate(live) if one.state == RoundState.OPEN and one.number > after)
     return next(fits, len(live))
-
-
-def _unknown(uid: str, site: str) -> NotFound:
-    return NotFound(f"site {site!r} has no task {uid[:80]!r}")
 
 
 def _is_outrun(run: Run, last: dict[TaskKind, Task | None], due: Evaluation) -> bool:

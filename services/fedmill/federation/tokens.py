@@ -2,9 +2,11 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, or_, select
 from sqlalchemy.exc import IntegrityError
@@ -35,9 +37,9 @@ class Caller:
 ROOT = Caller("admin", Role.ADMIN)
 """The holder of ``FEDMILL_ADMIN_TOKEN``, which is in no table."""
 
-_BY_DIGEST = select(Token.name, Token.role, Token.site, Token.expires_at, Token.revoked_at).where(
-    Token.digest == bindparam("digest")
-)
+_BY_DIGEST = select(
+    Token.digest, Token.name, Token.role, Token.site, Token.expires_at, Token.revoked_at
+).where(Token.digest.in_(bindparam("digests", expanding=True)))
 
 
 def prefix(role: str) -> str:
@@ -53,8 +55,14 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def authenticate(tx: Transaction, secret: str) -> Caller:
-    token = tx.connection().execute(_BY_DIGEST, {"digest": digest(secret)}).first()
+def find(tx: Transaction, secrets: Sequence[str]) -> list[Any]:
+    """Each secret's token, or None."""
+    digests = [digest(secret) for secret in secrets]
+    found = {token.digest: token for token in tx.connection().execute(_BY_DIGEST, {"digests": digests})}
+    return [found.get(one) for one in digests]
+
+
+def caller_of(token: Any) -> Caller:
     if token is None:
         raise Unauthenticated("this coordinator does not know the token; it may have been rotated")
     if token.revoked_at:

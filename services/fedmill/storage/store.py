@@ -60,6 +60,8 @@ class Transaction(Session):
         super().__init__(engine, expire_on_commit=False)
         self.store = store
         self.actor = actor
+        self.fetched: dict[tuple[str, str], Any] = {}
+        """Rows by kind and name, so that the requests which share a transaction fetch each once."""
         self.topics: set[str] = set()
         self.discarded: list[str] = []
         self.log_lines: list[dict[str, Any]] = []
