@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-install lint format tools constraints
+.PHONY: help demo test test-long test-install lint format tools constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s%s\n", $$1, $$2}'
@@ -13,7 +13,11 @@ demo: .venv/server.stamp ## Train a model across eight sites; ARGS go to `fedmil
 	$(BIN)/fedmill demo $(ARGS)
 
 test: .venv/dev.stamp ## Run the tests; ARGS go to pytest
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	@$(BIN)/python -m compileall -q services client_sdk  # The tests start hundreds of processes.
+	$(BIN)/pytest -n 2 --dist loadfile -m "not long" $(ARGS)
+
+test-long: .venv/dev.stamp ## Run the few long tests: the demo, the larger examples, compose with S3
+	$(BIN)/pytest -n 2 --dist loadfile -m long $(ARGS)
 
 test-install: .venv/dev.stamp ## Install from a wheel and from git into new environments, and use them
 	$(BIN)/pytest tests/deploy/full_installs.py $(ARGS)

@@ -24,6 +24,7 @@ def fitting(fit):
     return SimpleNamespace(fit=fit)
 
 
+@pytest.mark.long
 def test_a_real_client_gives_the_numbers_that_it_gives_under_flower(embedded, tmp_path):
     with_flower(tmp_path, ROOT / "tests/examples/flower_strategies.py", embedded)
     results = json.loads((tmp_path / "results.json").read_text())

@@ -80,6 +80,7 @@ def test_the_services_complete_a_run_and_stop_cleanly(tmp_path):
             assert PASSWORD not in process.output()
 
 
+@pytest.mark.long
 def test_with_the_s3_profile_a_run_completes_with_no_shared_folder(tmp_path):
     with Stack(services(tmp_path, S3), tmp_path, share_volumes=False) as stack:
         stack.up()

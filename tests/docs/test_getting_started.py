@@ -18,7 +18,7 @@ def test_the_first_run_trains_a_model(tmp_path):
     for code in blocks(PAGE, "python", "yaml"):
         (tmp_path / code.splitlines()[0].removeprefix("# ")).write_text(code)
     install, serve, *steps = blocks(PAGE, "sh")
-    assert (install, serve) == ("pip install '.[server]'\n", "fedmill serve &\n")
+    assert (install, serve) == ("pip install '.[server]'\n", "fedmill serve 2> serve.log &\n")
 
     with Coordinator({"FEDMILL_DATA_DIR": tmp_path / "fedmill-data"}, tmp_path / "serve.log") as coordinator:
         env = {

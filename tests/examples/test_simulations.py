@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 from tests.examples.running import python
 
 
+@pytest.mark.long
 def test_five_methods_learn_fashion_mnist_each_in_its_own_way(tmp_path):
     python(tmp_path, "fashion_mnist/compare.py", "results", "--rounds", 2, "--images", 2000)
     curves = {path.stem: json.loads(path.read_text()) for path in (tmp_path / "results").iterdir()}
@@ -23,6 +24,7 @@ def test_five_methods_learn_fashion_mnist_each_in_its_own_way(tmp_path):
     assert all(f"{method}, {curve[-1]:.1%}" in plot for method, curve in curves.items())
 
 
+@pytest.mark.long
 def test_lora_lowers_the_loss_and_only_adapters_travel(tmp_path):
     small = ["--rounds", 1, "--steps", 2, "--held-out", 1]
     output = python(tmp_path, "lora/finetune.py", "adapter", *small, env={"OMP_NUM_THREADS": 1})

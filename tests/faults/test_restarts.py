@@ -79,6 +79,7 @@ def test_sigterm_lets_an_upload_finish_and_sends_waiting_sites_away(own):
     assert run.wait(60).model().weights()["w"].tolist() == [5, 7]
 
 
+@pytest.mark.long
 def test_two_hundred_rounds_leave_no_stray_file_and_no_growth(own):
     model = {"w": np.zeros(100_000, np.float32)}
     run = own.new_run(model, rounds=200, sites=["a"], keep_models=2, optimizer={"type": "adam", "lr": 0.1})

@@ -180,3 +180,9 @@ def test_a_site_that_scores_more_slowly_than_rounds_go_by_still_trains_and_pins_
     scoring.report(examples=1)
     assert embedded.task(run, "b", BOTH).submit(w(1, 1), examples=1).round == 13
     assert embedded.task(run, "b", BOTH).kind == "evaluate"
+
+
+def test_a_misspelt_metric_is_named_when_the_run_ends_without_a_best(embedded):
+    run = embedded.new_run(evaluate={}, best={"metric": "scroe"})
+    drive(embedded, run, lambda task: 1)
+    assert run.refresh().reason == "there is no best, which needs 'scroe' from 2 sites; they reported 'score'"

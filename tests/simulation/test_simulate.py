@@ -76,6 +76,7 @@ def test_a_data_directory_keeps_one_simulation_after_another(tmp_path):
     assert (tmp_path / "admin-token").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.long
 def test_the_demo_federates_to_within_three_points_of_pooling(tmp_path):
     output = subprocess.run(
         [*FEDMILL, "demo"],

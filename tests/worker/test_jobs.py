@@ -154,10 +154,11 @@ def test_a_lost_shard_alone_is_redone_and_the_bytes_are_those_of_one_worker(stac
     run = stack.new_run(model, **spec)
     send(stack, run, updates)
     wait_until(script.is_waiting, 60)
-    wait_until(lambda: len(stack.sql("SELECT 1 FROM jobs WHERE done")) == 1, what="the other shard")
+    shards = run.round(1).shards  # Workers that earlier tests killed may still count as alive.
+    wait_until(lambda: len(stack.sql("SELECT 1 FROM jobs WHERE done")) == shards - 1, what="the other shards")
     holder(stack).kill()
-    assert (stack.ended(run, 1).state, run.round(1).shards) == ("completed", 2)
-    assert script.calls == 2 + 1 + 1  # The shards, the one that was lost, and their assembly.
+    assert (stack.ended(run, 1).state, shards > 1) == ("completed", True)
+    assert script.calls == shards + 1 + 1  # The shards, the one that was lost, and their assembly.
 
     stack.sql("UPDATE workers SET last_seen_at = last_seen_at - interval '1 minute'")
     whole = stack.new_run(model, **spec)

@@ -69,7 +69,7 @@ def show(session: Session, run: RunName, number: RoundNumber) -> None:
 def close(session: Session, run: RunName, number: RoundNumber) -> None:
     """Stop waiting for a round's missing sites, and aggregate the updates that it has."""
     round = session.client.runs.get(run).close_round(number)
-    session.show(round, f"Round {number} is closed with {round.accepted:,} updates.")
+    session.show(round, f"Round {number} is {round.state}, with {round.accepted:,} updates.")
 
 
 @connected

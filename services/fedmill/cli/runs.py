@@ -133,6 +133,10 @@ def rollback(session: Session, name: RunName, model: ModelName) -> None:
     """Make an earlier model the start of a paused run's next round."""
     run = session.client.runs.get(name).rollback(model)
     session.show(run, f"Run {run.name} will go on from {run.latest}.")
+    if run.completed_rounds >= run.total_rounds:
+        session.hint(
+            f"All its rounds are used. To train on, first `fedmill runs change {run.name} --rounds N`."
+        )
     session.hint(f"Resume it with `fedmill runs resume {run.name}`.")
 
 

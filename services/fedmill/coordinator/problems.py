@@ -54,4 +54,6 @@ async def on_http_error(request: Request, error: Exception) -> JSONResponse:
     """What the router itself refuses: an unknown path or method."""
     assert isinstance(error, HTTPException)
     detail = f"{error.detail}: {request.method} {request.url.path[:200]}; /docs lists the routes"
+    if request.url.path.startswith("/v1/v1/"):
+        detail += ". Leave /v1 off the coordinator's URL"
     return problem(error.status_code, "unknown_route", detail, error.headers)

@@ -4,9 +4,10 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from fedmill.federation import evaluations, events, inventory, jobs, retention, rounds, topics
+from fedmill.federation import evaluations, events, inventory, jobs, retention, rounds, tally, topics
 from fedmill.federation.closing import close_tasks
 from fedmill.federation.lookup import spec_of
+from fedmill.federation.names import listing
 from fedmill.federation.states import RoundState, RunState, TaskKind
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Job, Run, Task, Update, now
@@ -68,6 +69,13 @@ def _conclude(tx: Transaction, run: Run) -> None:
             notes.append("evaluate.deadline passed before every site had reported")
         elif not run.evaluators:
             notes.append("no site asked for evaluate tasks")
+        elif spec.best and run.best is None:
+            reported = (
+                listing(map(repr, tally.means(inventory.get(tx, run.id, run.latest).tally))) or "nothing"
+            )
+            notes.append(
+                f"there is no best, which needs {spec.best.metric!r} from {spec.needed} sites; they reported {reported}"
+            )
     end(tx, run, RunState.FINISHED, "; ".join(notes) or None)
 
 

@@ -28,7 +28,7 @@ async def scrape(call: ThisCall) -> Response:
         ["lane"],
         registry=registry,
     )
-    for name, lane in (("sites", hub.site_lane), ("operators", hub.operator_lane), ("files", hub.file_lane)):
-        backlog.labels(name).set(lane.backlog)
+    for name, queue in (("sites", hub.batches), ("operators", hub.operator_lane), ("files", hub.file_lane)):
+        backlog.labels(name).set(queue.backlog)
     text = await hub.operator_lane.run(lambda: generate_latest(registry))
     return Response(text, media_type="text/plain; version=0.0.4")

@@ -188,7 +188,7 @@ class Spec(Method):
         if self.needed < self.wanted and self.deadline is None and self.grace is None:
             return (
                 f"min_updates: {self.needed} is below updates_per_round ({self.wanted}), so set deadline or "
-                "grace to say when a round may close with fewer"
+                "grace to say when a round may close with fewer, or lower updates_per_round"
             )
         return None
 
