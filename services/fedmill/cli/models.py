@@ -150,7 +150,7 @@ def matrix(
             metric, _scores(result, metric, best["mode"] if best and best["metric"] == metric else None)
         )
     session = replace(session, as_json=True) if format == MatrixFormat.JSON else session
-    session.show(result, *(parts[1:] or ["No site has reported on these models yet."]))
+    session.show(result, *(parts[1:] or [Text("No site has reported on these models yet.")]))
 
 
 def _scores(result: Record, metric: str, mode: str | None) -> Table:
