@@ -16,7 +16,7 @@ test: .venv/dev.stamp ## Run the tests; ARGS go to pytest
 	@$(BIN)/python -m compileall -q services client_sdk  # The tests start hundreds of processes.
 	$(BIN)/pytest -n 2 --dist loadfile -m "not long" $(ARGS)
 
-test-long: .venv/dev.stamp ## Run the few long tests: the demo, the larger examples, compose with S3
+test-long: .venv/dev.stamp ## Run the long tests: the demo, the examples, backups, compose with S3
 	$(BIN)/pytest -n 2 --dist loadfile -m long $(ARGS)
 
 test-install: .venv/dev.stamp ## Install from a wheel and from git into new environments, and use them

@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 from tests.docs.pages import blocks
@@ -14,6 +15,7 @@ from tests.support.stacks import Coordinator
 PAGE = "docs/getting-started.md"
 
 
+@pytest.mark.long
 def test_the_first_run_trains_a_model(tmp_path):
     for code in blocks(PAGE, "python", "yaml"):
         (tmp_path / code.splitlines()[0].removeprefix("# ")).write_text(code)

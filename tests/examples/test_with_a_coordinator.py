@@ -18,6 +18,7 @@ def its_run(stack, output):
     return stack.admin.runs.get(re.search(r"^Run (\S+)", output, re.MULTILINE)[1])
 
 
+@pytest.mark.long
 def test_the_breast_cancer_study_uses_all_five_capabilities(embedded, tmp_path):
     output = python(tmp_path, "breast_cancer/operate.py", "study", stack=embedded)
     study, folder = its_run(embedded, output), tmp_path / "study"
@@ -61,6 +62,7 @@ def test_the_breast_cancer_study_uses_all_five_capabilities(embedded, tmp_path):
     assert {"run.rolled_back", "run.changed", "alias.set"} <= {event.kind for event in study.events()}
 
 
+@pytest.mark.long
 def test_scikit_learn_trains_on_federated_statistics_without_torch(embedded, tmp_path):
     output = python(tmp_path, "scikit_learn/operate.py", stack=embedded, env={"PYTHONPROFILEIMPORTTIME": 1})
     imports = Counter(re.findall(r"^import time:.*\| +(\S+)$", output, re.MULTILINE))
@@ -83,6 +85,7 @@ def _shell():
 
 
 @pytest.mark.usefixtures("_shell")
+@pytest.mark.long
 def test_sites_in_shell_count_letters(embedded, tmp_path):
     texts = {
         "one text.txt": "The quick brown fox jumps over the lazy dog.\n" * 3000,
@@ -97,6 +100,7 @@ def test_sites_in_shell_count_letters(embedded, tmp_path):
 
 
 @pytest.mark.usefixtures("_shell")
+@pytest.mark.long
 def test_a_site_in_shell_goes_on_from_each_rounds_model(embedded, tmp_path):
     start = np.arange(26) * 2**40 - 7
     counting = embedded.new_run({"counts": start}, rounds=3, sites=["a"], aggregator={"type": "sum"})
@@ -108,6 +112,7 @@ def test_a_site_in_shell_goes_on_from_each_rounds_model(embedded, tmp_path):
     assert counting.wait().model().weights()["counts"].tolist() == (start + 6).tolist()
 
 
+@pytest.mark.long
 def test_the_flower_example_finds_the_line(embedded, tmp_path):
     model = its_run(embedded, with_flower(tmp_path, EXAMPLES / "flower/move_over.py", embedded)).model()
     np.testing.assert_allclose(model.weights()["0"], [2, -1, 0.5], atol=0.1)

@@ -39,6 +39,7 @@ def leave_free(disk, free):
         os.posix_fallocate(filler.fileno(), 0, size)
 
 
+@pytest.mark.long
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path, disk, services):
     def weights(value):
         return {"w": np.full(MODEL_BYTES // 4, value, np.float32)}

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import numpy as np
+import pytest
 
 from fedmill.federation import sweeping
 from fedmill.settings import Settings
@@ -16,6 +17,7 @@ BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/backup.md").read_text(), r
 HOLD, COPY_SQLITE, COPY_POSTGRES, COPY_BLOBS, RESTORE_BLOBS, RESTORE_SQLITE, RESTORE_POSTGRES = BLOCKS
 
 
+@pytest.mark.long
 def test_a_backup_of_a_live_run_goes_on_to_the_same_bytes(tmp_path, services):
     tools = require("pg_dump" if services else "sqlite3").parent
 

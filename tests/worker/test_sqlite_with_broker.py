@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support.stacks import Stack
 
 
+@pytest.mark.long
 def test_celery_workers_can_share_a_sqlite_file_with_the_coordinator(tmp_path, redis):
     with Stack(tmp_path, redis=redis) as stack:
         run = stack.new_run(rounds=3)
