@@ -7,7 +7,6 @@ any seed's accuracy is more than one point from the uncompressed run's.
 import argparse
 import statistics
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -15,12 +14,13 @@ from torch import nn
 
 import fedmill
 from benchmarks.tables import heading, row
-from examples.fashion_mnist.images import split
+from examples.fashion_mnist.images import parse_with_data, split
 from fedmill.simulation.digits import Examples, accuracy, train
 
 SITES = [f"site-{number}" for number in range(8)]
 FORMS = (None, "bf16", "int8")
 IMAGES = 10_000
+MAX_POINTS_APART = 1
 
 
 class Outcome(NamedTuple):
@@ -51,12 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument(
-        "--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="the four .gz files"
-    )
-    options = parser.parse_args()
-    if not options.data.is_dir():
-        parser.error(f"there is no {options.data}: install Debian's dataset-fashion-mnist, or pass --data")
+    options = parse_with_data(parser)
 
     torch.set_num_threads(1)
     outcomes = {form: [] for form in FORMS}
@@ -79,7 +74,7 @@ def main() -> None:
             *scores,
             f"{gap:.2f} points",
         )
-        misses += [f"{form} is {gap:.2f} points from the uncompressed run"] * (gap > 1)
+        misses += [f"{form} is {gap:.2f} points from the uncompressed run"] * (gap > MAX_POINTS_APART)
     if misses:
         sys.exit("Missed: " + "; ".join(misses))
 

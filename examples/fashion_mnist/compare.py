@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import torch
-from images import split
+from images import parse_with_data, split
 from torch import nn
 
 import fedmill
@@ -79,12 +79,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--images", type=int, default=5000, help="to train on, and up to as many held out")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="the four .gz files"
-    )
-    options = parser.parse_args()
-    if not options.data.is_dir():
-        parser.error(f"there is no {options.data}: install Debian's dataset-fashion-mnist, or pass --data")
+    options = parse_with_data(parser)
 
     torch.set_num_threads(1)
     options.results.mkdir(parents=True, exist_ok=True)

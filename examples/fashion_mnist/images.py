@@ -1,12 +1,24 @@
 """Fashion-MNIST, split unevenly by label. The data is by H. Xiao, K. Rasul and R. Vollgraf of Zalando (MIT)."""
 
 import gzip
+from pathlib import Path
 
 import numpy as np
 import torch
 
 CONCENTRATION = 0.3
 """Of the Dirichlet draw that shares out each kind of garment. The lower, the more uneven."""
+
+
+def parse_with_data(parser):
+    """Parses the command line with one more option: ``--data``, the folder of the images."""
+    parser.add_argument(
+        "--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="the four .gz files"
+    )
+    options = parser.parse_args()
+    if not options.data.is_dir():
+        parser.error(f"there is no {options.data}: install Debian's dataset-fashion-mnist, or pass --data")
+    return options
 
 
 def read(folder, part, count):
