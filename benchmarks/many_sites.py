@@ -2,13 +2,15 @@
 
     python -m benchmarks.many_sites
 
-The sites speak bare HTTP from one event loop, so that the machine's cores go to the server.
+The sites speak bare HTTP from one event loop, so that the machine's cores go to the server. The command
+fails if a target is missed.
 """
 
 import argparse
 import asyncio
 import json
 import resource
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -26,6 +28,12 @@ VALUES = 10_000
 AT_ONCE = 1000
 WAITING_SECONDS = 5
 OPEN_FILES = 1024
+
+MIN_UPDATES_A_SECOND = 200
+MAX_ADMIN_MILLISECONDS = 200
+"""At the 95th percentile, while the sites wait."""
+MAX_SLOWDOWN = 1.5
+"""Time must grow linearly with the sites: each may cost this much more than in the smallest round."""
 
 
 class Link:
@@ -136,6 +144,22 @@ def cpu_seconds(stack):
     return sum(psutil.Process(stack.coordinator.pid).cpu_times()[:2])
 
 
+def missed_targets(results):
+    smallest = min(results, key=lambda result: result["updates"])
+    for result in results:
+        count = result["updates"]
+        if result["errors (503)"]:
+            yield f"{count} sites met errors"
+        if float(result["updates accepted a second"]) < MIN_UPDATES_A_SECOND:
+            yield f"{count} updates were accepted at under {MIN_UPDATES_A_SECOND} a second"
+        if float(result["admin p95 ms, sites waiting"]) > MAX_ADMIN_MILLISECONDS:
+            yield f"an admin waited over {MAX_ADMIN_MILLISECONDS} ms in the round of {count}"
+        for figure in ("seconds to hand out tasks and models", "seconds to accept"):
+            linear = float(smallest[figure]) * (count / smallest["updates"])
+            if float(result[figure]) > MAX_SLOWDOWN * linear:
+                yield f"the {figure} grew faster than the sites, at {count}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--updates", type=int, nargs="+", default=[1000, 10_000])
@@ -160,6 +184,8 @@ def main():
         results = [uvloop.run(one_round(stack, tokens[:size])) for size in sizes]
     for figure in results[0]:
         print(f"{figure:38}", *(f"{result[figure]:>8}" for result in results))
+    if misses := list(missed_targets(results)):
+        sys.exit("Missed: " + "; ".join(misses))
 
 
 if __name__ == "__main__":

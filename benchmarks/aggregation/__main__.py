@@ -47,6 +47,7 @@ CONTESTS = [
     ("mean", "nvflare", "mapped", 9, "NVFlare, from mapped files", None),
     ("median", "flower", "median", 1, "Flower", 20),
     ("trimmed_mean", "flower", "trimmed_mean", 1, "Flower", 20),
+    # Missed, at 50×. Krum's time goes in equal parts to copying rows into a tile and to the Gram matrix.
     ("krum", "flower", "krum", 1, "Flower", 60),
 ]
 
