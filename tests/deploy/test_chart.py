@@ -164,7 +164,7 @@ def test_a_missing_or_wrong_value_is_refused_by_name(change, named):
 
 def test_the_values_in_the_manual_render_valid_objects():
     first, pools = map(
-        yaml.safe_load, re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text())
+        yaml.safe_load, re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/deployment.md").read_text())
     )
     assert set(pods(render(first | pools))) == {"coordinator", "migrate", "worker-cpu", "worker-large"}
     for item in [*render(first).values(), *render(first | pools).values()]:

@@ -62,7 +62,7 @@ def test_commands_and_their_flags_exist():
 
 
 @pytest.mark.parametrize(
-    "page", sorted(set(PAGES) - {"docs/kubernetes.md", "docs/monitoring.md", "docs/plugins.md"})
+    "page", sorted(set(PAGES) - {"docs/deployment.md", "docs/monitoring.md", "docs/plugins.md"})
 )
 def test_specs_are_valid(page, tmp_path):
     for code in blocks(page, "yaml"):

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import safetensors.numpy
 import torch
@@ -13,7 +12,6 @@ from tests.docs.pages import PAGES, blocks
 from tests.support.files import w
 from tests.support.stacks import ADMIN_TOKEN
 
-BOTH = ("train", "evaluate")
 NET = torch.nn.Linear(1, 1)
 
 
@@ -42,13 +40,6 @@ def with_a_data_file(stack, folder):
     return {"weights": w(1, 1), "run": run}
 
 
-def with_either_kind_of_task(stack, _):
-    run = stack.new_run(rounds=2, sites=["a"], evaluate={})
-    stack.play(run, {"a": [1, 1]})
-    task = SimpleNamespace(report=stack.task(run, "a", BOTH).report, submit=stack.task(run, "a").submit)
-    return {"task": task, "np": np, "weights": w(1, 1), "loss": 1, "auc": 1, "y": [0, 1], "matrix": np.eye(2)}
-
-
 def with_model_files(_, folder):
     for name in ("v0", "oslo", "bergen"):
         safetensors.numpy.save_file(w(len(name)), folder / f"{name}.safetensors")
@@ -68,7 +59,6 @@ SCENES = {
     "README.md": with_a_sites_training_code,
     "docs/sdk.md": with_a_sites_training_code,
     "docs/data.md": with_a_data_file,
-    "docs/values.md": with_either_kind_of_task,
     "docs/aggregation.md": with_model_files,
     "docs/moving-over.md": with_a_flower_client,
 }

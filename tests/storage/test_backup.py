@@ -1,4 +1,4 @@
-"""The commands of docs/backup.md, run as they are written, on a run that goes on meanwhile."""
+"""The backup commands of docs/durability.md, run as they are written, on a run that goes on meanwhile."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from tests.faults import checks
 from tests.support.programs import ROOT, require
 from tests.support.stacks import Stack
 
-BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/backup.md").read_text(), re.DOTALL)
+BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/durability.md").read_text(), re.DOTALL)
 HOLD, COPY_SQLITE, COPY_POSTGRES, COPY_BLOBS, RESTORE_BLOBS, RESTORE_SQLITE, RESTORE_POSTGRES = BLOCKS
 
 
