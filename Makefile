@@ -14,7 +14,8 @@ demo: .venv/server.stamp ## Train a model across eight sites; ARGS go to `fedmil
 
 test: .venv/dev.stamp ## Run the tests; ARGS go to pytest
 	@$(BIN)/python -m compileall -q services client_sdk  # The tests start hundreds of processes.
-	$(BIN)/pytest -n 2 --dist loadfile -m "not long" $(ARGS)
+	@# Three workers suit two cores: the tests often wait for a server.
+	$(BIN)/pytest -n 3 --dist loadfile -m "not long" $(ARGS)
 
 test-long: .venv/dev.stamp ## Run the long tests: the demo, the examples, backups, compose with S3
 	$(BIN)/pytest -n 2 --dist loadfile -m long $(ARGS)

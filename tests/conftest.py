@@ -1,11 +1,36 @@
 """The servers that tests share. Each starts on first use and lasts for the session."""
 
+import gc
+import sys
+
 import pytest
 
+from tests.support.forks import Forks
 from tests.support.postgres import Postgres
+from tests.support.processes import Process
 from tests.support.programs import require
 from tests.support.redis import Redis
 from tests.support.stacks import Stack
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make lives for good, and the collector would walk through it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(10_000)
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forks():
+    with Forks() as forks:
+        # Elsewhere the system's own libraries do not survive a fork.
+        Process.forks = forks if sys.platform == "linux" else None
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,14 +3,16 @@
 import copy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import fedmill
 import fedmill_client
 from fedmill_client import Client, Record, errors
+from fedmill_client.downloads import Cache
 from tests.support.files import w
-from tests.support.processes import free_port
+from tests.support.processes import free_port, wait_until
 from tests.support.stacks import ADMIN_TOKEN
 
 
@@ -101,3 +103,38 @@ def test_a_restarted_site_whose_first_update_counted_goes_on_but_answering_twice
     assert "different update already" in after.submit(w(2, 2), examples=1).reason
     with pytest.raises(errors.AlreadyAnswered):
         before.submit(w(2, 2), examples=1)
+
+
+def test_a_fault_in_the_coordinator_is_retried(embedded):
+    run = embedded.new_run()
+    task = embedded.task(run, "a")
+    crashes = embedded.coordinator.output().count("request.crashed")
+    embedded.sql(
+        f"CREATE TRIGGER fault BEFORE INSERT ON events WHEN NEW.run = '{run.name}' "
+        "BEGIN SELECT RAISE(ABORT, 'a fault'); END"
+    )
+    with ThreadPoolExecutor() as pool:
+        receipt = pool.submit(task.submit, w(1, 1), examples=1)
+        try:
+            wait_until(lambda: embedded.coordinator.output().count("request.crashed") > crashes)
+        finally:
+            embedded.sql("DROP TRIGGER fault")
+        assert receipt.result().accepted
+
+
+def test_a_task_whose_model_is_pruned_before_it_is_fetched_is_skipped(
+    embedded, monkeypatch, tmp_path, caplog
+):
+    run = embedded.new_run(rounds=4, updates_per_round=1, keep_models=1)
+    embedded.play(run, {"b": [1, 1]})
+    slow, complete = embedded.site("a", cache_dir=tmp_path), Cache._complete
+
+    def after_two_more_rounds(cache, *arguments):
+        if cache is slow._cache and run.refresh().completed_rounds == 1:
+            embedded.play(run, {"b": [2, 2]})
+            embedded.play(run, {"b": [3, 3]})
+        complete(cache, *arguments)
+
+    monkeypatch.setattr(Cache, "_complete", after_two_more_rounds)
+    task = next(slow.tasks(run.name))
+    assert (task.round, task.weights()["w"].tolist(), "v1 were pruned" in caplog.text) == (4, [3, 3], True)

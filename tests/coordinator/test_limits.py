@@ -4,7 +4,7 @@ import http.client
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -149,3 +149,16 @@ def test_a_token_that_passes_its_rate_waits_and_others_do_not(strict):
     ) == (True, "1")
     assert strict.raw(strict.token("c")).get("/v1/whoami").is_success
     assert strict.client(token).whoami().name == "eager"
+
+
+def test_one_token_has_sixteen_transfers_at_most(embedded):
+    run = embedded.new_run()
+    task, other = embedded.task(run, "a"), embedded.task(run, "b")
+    line, large = f"PUT /v1/tasks/{task.id}/update?examples=1", file_of(note="x" * 200_000)
+    with ExitStack() as connections:
+        for _ in range(16):
+            connections.enter_context(begun(embedded, line, embedded.token("a"), 1 << 20, b"\x10"))
+        wait_until(lambda: sum(path.parent.name == "scratch" for path in embedded.blobs()) >= 16)
+        assert "16 transfers under way" in problem(put_update(embedded, task, large), 429, "rate_limited")
+        assert put_update(embedded, other, large).status_code == 201
+    wait_until(lambda: put_update(embedded, task, large).status_code == 201)

@@ -63,7 +63,7 @@ def test_bad_uploads_leave_the_task_open_and_no_trace(stack):
 
 
 def test_a_connection_cut_midway_leaves_no_trace_in_the_result(stack):
-    run = stack.new_run(min_updates=1, grace=1.5)
+    run = stack.new_run(min_updates=1, grace=600)
     cut = stack.task(run, "b")
     body = file_of(w=[100, 100])
     with socket.create_connection(("127.0.0.1", stack.coordinator.port)) as connection:
@@ -73,6 +73,7 @@ def test_a_connection_cut_midway_leaves_no_trace_in_the_result(stack):
         connection.sendall(f"{head}Authorization: Bearer {stack.token('b')}\r\n\r\n".encode() + body[:-4])
     wait_until(lambda: run.round(1).rejections == {"interrupted": 1})
     stack.task(run, "a").submit(w(2, 4), examples=1)
+    stack.pass_time(run, 600)
     assert values_of(run.wait()) == [2, 4]
 
 

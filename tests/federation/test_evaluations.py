@@ -75,9 +75,10 @@ def test_no_round_waits_for_reports_and_too_few_make_no_best(stack):
 
 
 def test_the_run_finishes_at_the_deadline_if_a_site_never_reports(stack):
-    run = stack.new_run(sites=["a"], evaluate={"deadline": 1.5})
+    run = stack.new_run(sites=["a"], evaluate={"deadline": 600})
     stack.task(run, "a", BOTH).submit(w(1, 1), examples=1)
     silent = stack.task(run, "a", BOTH)
+    stack.pass_time(run, 600)
     assert "evaluate.deadline" in run.wait().reason
     assert not silent.report(examples=1).accepted
 

@@ -3,13 +3,12 @@
 import csv
 import io
 import json
-import subprocess
 
 import pytest
 
 from tests.support.files import file_of, put_update, w
 from tests.support.processes import wait_until
-from tests.support.stacks import FEDMILL, Stack
+from tests.support.stacks import Stack, run_fedmill
 
 
 @pytest.fixture
@@ -98,10 +97,7 @@ def test_the_metrics_file_has_one_line_a_round_across_a_crash(tmp_path):
 
 def test_an_unusable_metrics_directory_is_an_error_at_start_up(tmp_path):
     (tmp_path / "file").touch()
-    command = [*FEDMILL, "serve", "--port", "0", "--data-dir", tmp_path]
-    result = subprocess.run(
-        command, env={"FEDMILL_METRICS_DIR": f"{tmp_path}/file/x"}, capture_output=True, text=True, timeout=60
-    )
+    result = run_fedmill("serve", "--port", 0, env={"FEDMILL_METRICS_DIR": f"{tmp_path}/file/x"})
     assert result.returncode != 0
     assert "FEDMILL_METRICS_DIR: cannot write" in result.stderr
     assert "Traceback" not in result.stderr

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
@@ -11,15 +12,16 @@ from tests.support.processes import wait_until
 
 
 def test_a_round_closes_at_its_deadline_with_no_further_request(stack):
-    run = stack.new_run(min_updates=1, deadline=1.5)
+    run = stack.new_run(min_updates=1, deadline=600)
     dead = stack.task(run, "b")
     stack.task(run, "a").submit(w(2, 4), examples=1)
+    stack.pass_time(run, 600)
     wait_until(
         lambda: stack.sql("select 1 from runs where name = :name and state = 'finished'", name=run.name)
     )
     round = run.round(1)
     assert (round.joined, round.accepted, round.overdue, values_of(run)) == (2, 1, False, [2, 4])
-    assert round.ended_at >= dead.deadline
+    assert round.ended_at >= round.deadline_at == dead.deadline - timedelta(seconds=600)
 
     late = dead.submit(w(9, 9), examples=1)
     assert (late.accepted, "round 1" in late.reason, run.round(1).rejections) == (
@@ -30,8 +32,8 @@ def test_a_round_closes_at_its_deadline_with_no_further_request(stack):
 
 
 def test_the_deadline_counts_from_the_first_request_for_a_task(embedded):
-    run = embedded.new_run(min_updates=1, deadline=0.1)
-    time.sleep(0.5)
+    run = embedded.new_run(min_updates=1, deadline=60)
+    embedded.pass_time(run, 600)
     assert (run.round(1).deadline_at, run.round(1).overdue) == (None, False)
     assert embedded.task(run, "a").deadline is not None
 
@@ -48,24 +50,27 @@ def test_a_round_short_of_its_quorum_stays_open_and_is_overdue(stack):
 
 
 def test_the_grace_counts_from_reaching_the_quorum(stack):
-    run = stack.new_run(sites=["a", "b", "c"], min_updates=1, grace=2)
+    run = stack.new_run(sites=["a", "b", "c"], min_updates=1, grace=600)
     first, second = stack.task(run, "a"), stack.task(run, "b")
     first.submit(w(1, 1), examples=1)
     assert second.submit(w(3, 3), examples=1).accepted
+    stack.pass_time(run, 600)
     assert (values_of(run.wait()), run.round(1).accepted) == ([2, 2], 2)
-    assert run.round(1).waiting_seconds >= 2
+    assert run.round(1).waiting_seconds >= 600
 
 
 def test_a_pause_stops_the_clock_and_new_tasks_but_not_answers(stack):
-    run = stack.new_run(min_updates=1, deadline=2)
+    run = stack.new_run(min_updates=1, deadline=600)
     task = stack.task(run, "a")
     run.pause()
     assert stack.site("b").next_task(run.name) is None
     assert stack.task(run, "a").id == task.id
     assert task.submit(w(1, 1), examples=1).accepted
-    time.sleep(2.3)
+    stack.pass_time(run, 900)
+    before = run.round(1).deadline_at
     run.resume()
-    assert (run.round(1).deadline_at - task.deadline).total_seconds() >= 2.3
+    assert (run.round(1).deadline_at - before).total_seconds() >= 900
+    stack.pass_time(run, 600)
     assert run.wait().completed_rounds == 1
 
 

@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import subprocess
 import threading
 
@@ -8,8 +9,10 @@ import pytest
 import torch
 
 import fedmill
+from fedmill_client import Client
 from fedmill_client.errors import Conflict, Invalid
 from tests.support.files import w
+from tests.support.processes import Process
 from tests.support.stacks import FEDMILL
 
 SPEC = {"name": "sim", "rounds": 3, "sites": list("abcdef")}
@@ -90,6 +93,17 @@ def test_the_demo_federates_to_within_three_points_of_pooling(tmp_path):
     assert alone + 5 < federated > pooled - 3
     assert pooled > 95
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.long
+def test_the_demo_can_stay_up_until_ctrl_c(tmp_path):
+    with Process([*FEDMILL, "demo", "--rounds", 1, "--stay"], log=tmp_path / "log", cwd=tmp_path) as demo:
+        demo.wait_until(lambda: "Ctrl-C" in demo.output(), 120)
+        url, token = re.search(r"Dashboard: (\S+)\nToken: (\S+)", demo.output()).groups()
+        with Client(url, token) as admin:
+            assert admin.runs.get("digits").state == "finished"
+        os.kill(demo.pid, signal.SIGINT)
+        assert demo.wait() == 0
 
 
 def test_the_sites_scores_and_the_best_model_are_returned():

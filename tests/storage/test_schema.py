@@ -1,6 +1,5 @@
 """The migrations and the table definitions agree, on both databases."""
 
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +10,7 @@ from sqlalchemy import inspect, text
 from fedmill.settings import Settings
 from fedmill.storage.tables import Table
 from fedmill_client.errors import Conflict
-from tests.support.stacks import FEDMILL
+from tests.support.stacks import run_fedmill
 
 
 @pytest.fixture
@@ -58,7 +57,7 @@ def test_migrating_twice_at_once_is_safe(new_store):
         store.check_schema()
     env = {"FEDMILL_DATABASE_URL": str(store.url), "FEDMILL_STORAGE_URL": store.blobs.scratch.parent.as_uri()}
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda _: subprocess.run([*FEDMILL, "migrate"], env=env, check=True), range(2)))
+        list(pool.map(lambda _: run_fedmill("migrate", env=env).check_returncode(), range(2)))
     store.check_schema()
 
 

@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 from filelock import FileLock
 
+from tests.support.forks import FEDMILL
+
 # Below the range from which kernels pick the ports of outgoing connections, so that no client takes a
 # server's port while the server is down.
 PORTS = range(10_000, 32_000)
@@ -55,15 +57,18 @@ class Process:
     """A command whose output is appended to ``log``. Leaving its ``with`` block kills it.
 
     ``env`` is laid over this process's environment, less the ``FEDMILL_*`` settings. ``user`` names the
-    account to run as, which only root may choose.
+    account to run as, which only root may choose. With ``error_log``, standard error goes there.
     """
 
     stop_signal = signal.SIGTERM
+    forks = None
+    """The ``Forks`` that start ``python -m fedmill``. Tests have them; benchmarks start it as its users do."""
 
-    def __init__(self, argv, env=None, *, log, user=None, cwd=None):
+    def __init__(self, argv, env=None, *, log, error_log=None, user=None, cwd=None):
         self.argv = [str(word) for word in argv]
         self.env = {name: str(value) for name, value in (env or {}).items()}
         self.log = Path(log)
+        self.error_log = Path(error_log or log)
         self.user = user
         self.cwd = cwd
         self._child = None
@@ -91,26 +96,14 @@ class Process:
         """Whether it can be used. ``start`` waits for this, and servers override it."""
         return True
 
-    def start(self):
+    def start(self, *, fork=True):
+        """Start it and wait until it is ready. Without ``fork`` it is a new interpreter in any case."""
         if self.alive:
             raise RuntimeError(f"{self.argv[0]} is running already")
         self.kill()
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("FEDMILL_")}
-        account = {}
-        if self.user is not None:
-            account = {"user": self.user, "group": pwd.getpwnam(self.user).pw_gid, "extra_groups": []}
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        with self.log.open("ab") as log:
-            self._child = subprocess.Popen(
-                self.argv,
-                env=inherited | self.env,
-                cwd=self.cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **account,
-            )
+        with self.log.open("ab") as stdout, self.error_log.open("ab") as stderr:
+            self._child = self._launch(fork, stdout=stdout, stderr=stderr)
         # The guard's input closes however this process ends, SIGKILL included, and it takes the child along.
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self.pid}"],
@@ -178,6 +171,15 @@ class Process:
 
     def thaw(self):
         _send(self._family(), signal.SIGCONT)
+
+    def _launch(self, fork, **outputs):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("FEDMILL_")}
+        options = {"env": inherited | self.env, "cwd": self.cwd, **outputs}
+        if self.user is not None:
+            options |= {"user": self.user, "group": pwd.getpwnam(self.user).pw_gid, "extra_groups": []}
+        elif fork and self.forks and self.argv[: len(FEDMILL)] == FEDMILL:
+            return self.forks.start(self.argv, **options)
+        return subprocess.Popen(self.argv, stdin=subprocess.DEVNULL, start_new_session=True, **options)
 
     def _family(self):
         """The process, then its descendants. Postgres's leave its process group, so the group will not do."""

@@ -1,9 +1,11 @@
 """fedmill as its users run it: real processes, on the embedded stack or on Postgres, Redis and Celery."""
 
 import itertools
-import sys
+import tempfile
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import httpx
 import numpy as np
@@ -11,10 +13,19 @@ import sqlalchemy
 
 from fedmill.storage.database import parse_url
 from fedmill_client import Client
+from tests.support.forks import FEDMILL
 from tests.support.processes import Process, free_port, wait_until
 
-FEDMILL = [sys.executable, "-m", "fedmill"]
 ADMIN_TOKEN = "an-admin-token-for-the-tests"
+
+
+def run_fedmill(*arguments, env=None):
+    """Runs a command to its end, as a process of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        logs = {"log": Path(folder, "output"), "error_log": Path(folder, "errors")}
+        with Process([*FEDMILL, *arguments], env, cwd=folder, **logs) as process:
+            code = process.wait(90)
+        return CompletedProcess(process.argv, code, process.output(), process.error_log.read_text())
 
 
 class Coordinator(Process):
@@ -139,7 +150,31 @@ class Stack:
         return {path for path in (self.data_dir / "blobs").rglob("*") if path.is_file()}
 
     def sql(self, statement, **parameters):
-        engine = sqlalchemy.create_engine(parse_url(self.database_url), poolclass=sqlalchemy.NullPool)
-        with engine.begin() as connection:
+        with self._engine.begin() as connection:
             result = connection.execute(sqlalchemy.text(statement), parameters)
             return result.all() if result.returns_rows else None
+
+    def pass_time(self, run, seconds):
+        """Moves one run's clock on by whole seconds, by making every instant in its rows that much older.
+
+        Other runs of the stack notice nothing. Records that were read before still hold the old instants.
+        """
+        earlier = {
+            "postgresql": f"{{0}} - interval '{seconds:d} seconds'",
+            "sqlite": f"datetime(substr({{0}}, 1, 19), '-{seconds:d} seconds') || substr({{0}}, 20)",
+        }[self._engine.name]
+        ((run_id,),) = self.sql("SELECT id FROM runs WHERE name = :name", name=run.name)
+        tables = sqlalchemy.MetaData()
+        tables.reflect(self._engine)
+        with self._engine.begin() as connection:
+            # The run comes before the tables that refer to it, so its lock is taken first.
+            for table in tables.sorted_tables:
+                owner = table.c.get("id" if table.name == "runs" else "run_id")
+                instants = [column.name for column in table.c if isinstance(column.type, sqlalchemy.DateTime)]
+                if owner is not None and instants:
+                    moved = {name: sqlalchemy.text(earlier.format(name)) for name in instants}
+                    connection.execute(table.update().where(owner == run_id).values(moved))
+
+    @cached_property
+    def _engine(self):
+        return sqlalchemy.create_engine(parse_url(self.database_url), poolclass=sqlalchemy.NullPool)

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,7 +12,7 @@ import pytest
 from fedmill_client.errors import Conflict
 from tests.faults import checks, site
 from tests.support.processes import wait_until
-from tests.support.stacks import FEDMILL, Stack
+from tests.support.stacks import Stack, run_fedmill
 from tests.worker import scripted
 from tests.worker.scripted import Script
 
@@ -72,6 +71,9 @@ def test_the_coordinator_loads_neither_torch_nor_numba(stack):
         family = [head := psutil.Process(process.pid), *head.children()]
         return " ".join(mapping.path for member in family for mapping in member.memory_maps())
 
+    # A new interpreter, so that what it has loaded is its own doing.
+    stack.coordinator.stop()
+    stack.coordinator.start(fork=False)
     stack.play(
         stack.new_run(aggregator="median", optimizer={"type": "adam", "lr": 1}), {"a": [1, 2], "b": [3, 4]}
     )
@@ -198,10 +200,7 @@ def test_cpu_workers_leave_a_cuda_run_alone_and_it_says_so(stack):
 
 
 def test_a_cuda_worker_without_a_gpu_is_an_error(shared):
-    env = os.environ | {name: str(value) for name, value in shared.env.items()} | {"CUDA_VISIBLE_DEVICES": ""}
-    ended = subprocess.run(
-        [*FEDMILL, "worker", "--device", "cuda"], env=env, capture_output=True, text=True, timeout=90
-    )
+    ended = run_fedmill("worker", "--device", "cuda", env=shared.env | {"CUDA_VISIBLE_DEVICES": ""})
     assert ended.returncode == 1
     assert "device cuda needs" in ended.stderr
     assert "Traceback" not in ended.stderr

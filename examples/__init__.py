@@ -1,0 +1,1 @@
+"""Runnable examples. A regular package, so that no installed one hides it."""
