@@ -19,7 +19,9 @@ from pydantic import SecretStr
 
 from benchmarks.aggregation.inputs import write_round
 from benchmarks.tables import heading, row
-from fedmill.federation import answers, lookup, tasks
+from fedmill.federation import lookup
+from fedmill.federation.tasks import answers, assignment
+from fedmill.federation.uploads.admission import Figures
 from fedmill.federation.uploads.spool import Upload
 from fedmill.settings import Settings
 from fedmill.storage.store import Store
@@ -43,8 +45,8 @@ class Outcome(NamedTuple):
 class Updates:
     """Files that answer tasks by a hard link into the blob store, which spares uploading gigabytes a round."""
 
-    def __init__(self, stack: Stack, store: Store, files: list[Path]) -> None:
-        self._stack, self._store = stack, store
+    def __init__(self, stack: Stack, store: Store, files: list[Path], shard_bytes: int) -> None:
+        self._stack, self._store, self._shard_bytes = stack, store, shard_bytes
         self.files = {file.name: file for file in files}
         self._checked = {}
         for site, file in self.files.items():
@@ -60,8 +62,8 @@ class Updates:
                 upload = Upload(self._store.keep(link), *self._checked[site])
             terms = answers.UpdateTerms(examples, False, False)
             with self._store.write() as tx:
-                lookup.get(tx, run.name, lock=True)
-                answers.accept_update(tx, *tasks.get(tx, uid, site), terms, upload, {}, {})
+                locked, task = lookup.get(tx, run.name, lock=True), assignment.find(tx, [uid])[uid]
+                answers.accept_update(tx, locked, task, terms, upload, Figures({}, {}), self._shard_bytes)
 
 
 def measure(stack: Stack, updates: Updates, model: Path, rule: str, rounds: int) -> Outcome:
@@ -99,11 +101,10 @@ def main() -> None:
                 Settings.model_construct(
                     data_dir=stack.data_dir,
                     database_url=SecretStr(stack.database_url),
-                    shard_bytes=shard_bytes,
                 ).open_store()
             ) as store,
         ):
-            updates = Updates(stack, store, files)
+            updates = Updates(stack, store, files, shard_bytes)
             os.sync()
             for count in (1, 2):
                 worker = stack.add_worker("--device", "cpu", "--threads", 1)

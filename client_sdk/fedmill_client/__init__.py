@@ -7,7 +7,7 @@ from fedmill_client.errors import FedmillError
 from fedmill_client.operator.models import Model
 from fedmill_client.operator.run import Run
 from fedmill_client.records import Record
-from fedmill_client.task import Receipt, Task
+from fedmill_client.site.task import Receipt, Task
 from fedmill_client.wire.values import ValueType
 
 __all__ = [

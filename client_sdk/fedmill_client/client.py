@@ -1,23 +1,26 @@
-"""The way in, for sites and operators alike."""
+"""The client, for sites and operators alike."""
 
 import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import platformdirs
 
-from fedmill_client.connection import BRIEF, ENDLESS, Connection, PathLike, log, path
-from fedmill_client.context import Context
 from fedmill_client.data import SiteData
-from fedmill_client.downloads import Cache
 from fedmill_client.errors import Invalid, NotFound, Pruned, RunOver
 from fedmill_client.operator.access import Sites, Tokens
+from fedmill_client.operator.context import Context
+from fedmill_client.operator.records import Event
 from fedmill_client.operator.runs import Runs
 from fedmill_client.records import Record
-from fedmill_client.task import Task
+from fedmill_client.site.outlet import Outlet
+from fedmill_client.site.task import Task
+from fedmill_client.transport.connection import BRIEF, ENDLESS, Connection, PathLike, log, path
+from fedmill_client.transport.downloads import Cache
 from fedmill_client.wire.values import ValueType
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -65,13 +68,12 @@ class Client:
             patience,
         )
         cache_dir = cache_dir or os.environ.get("FEDMILL_CACHE_DIR") or platformdirs.user_cache_dir("fedmill")
-        cache = Cache(Path(cache_dir).expanduser(), self._connection)
-        self._context = Context(
-            self._connection, cache, _several(never_send), data or SiteData(), tuple(types)
-        )
+        self._cache = cache = Cache(Path(cache_dir).expanduser(), self._connection)
+        outlet = Outlet(self._connection, cache, _several(never_send))
+        self._task = partial(Task, outlet=outlet, cache=cache, data=data or SiteData(), types=tuple(types))
         self.sites = Sites(self._connection)
         self.tokens = Tokens(self._connection)
-        self.runs = Runs(self._context)
+        self.runs = Runs(Context(self._connection, cache, outlet, tuple(types)))
 
     def __enter__(self) -> Self:
         return self
@@ -93,12 +95,12 @@ class Client:
             # From here on the run is known to have existed, so a 404 means that it has been deleted.
             with suppress(NotFound):
                 while True:
-                    if task is not None and _has_its_model(task):
+                    if task is not None and _fetch_model(self._cache, task):
                         site = task.site
                         yield task
                     task = self._poll(run, kinds, follow, POLL_SECONDS, ENDLESS)
         if site is not None:
-            self._context.cache.clear(run, site)
+            self._cache.clear(run, site)
 
     def next_task(self, run: str, *, wait: float = 0, kinds: Sequence[str] = ("train",)) -> Task | None:
         """This site's task, or None if there is none within ``wait`` seconds or the run is over."""
@@ -112,7 +114,7 @@ class Client:
 
     def task(self, id: str) -> Task:
         """One of this site's tasks, by the id that another process was given."""
-        return Task(self._connection.call("GET", path("tasks", id), patience=ENDLESS), self._context)
+        return self._task(self._connection.call("GET", path("tasks", id), patience=ENDLESS))
 
     def whoami(self) -> Record:
         """The token's ``name``, ``role`` and ``site``."""
@@ -121,9 +123,9 @@ class Client:
     def workers(self) -> list[Record]:
         return [Record(item) for item in self._connection.items(path("workers"))]
 
-    def events(self, *, after: int | None = None, tail: int | None = None) -> Iterator[Record]:
+    def events(self, *, after: int | None = None, tail: int | None = None) -> Iterator[Event]:
         """The events of every run, and of sites and tokens."""
-        return map(Record, self._connection.items(path("events"), cursor=after, tail=tail))
+        return map(Event, self._connection.items(path("events"), cursor=after, tail=tail))
 
     def _first_task(self, run: str, kinds: Sequence[str], follow: bool, wait: float) -> Task | None:
         """Waits for the run to exist, and asks it once."""
@@ -149,17 +151,17 @@ class Client:
         fields = self._connection.call(
             "POST", path("runs", run, "tasks"), patience=patience, follow=follow, **params
         )
-        return None if fields is None else Task(fields, self._context)
+        return None if fields is None else self._task(fields)
 
 
-def _has_its_model(task: Task) -> bool:
+def _fetch_model(cache: Cache, task: Task) -> bool:
     """Downloads it before the site's code asks, since the model of a task that closes meanwhile may be pruned."""
     try:
-        task.weights()
+        with cache.model_of(task):
+            return True
     except Pruned as error:
         log.warning("site %s was too late: %s", task.site, error)
         return False
-    return True
 
 
 def _several(names: Sequence[str]) -> tuple[str, ...]:

@@ -7,16 +7,16 @@ from typing import ClassVar
 
 
 class FedmillError(Exception):
-    """Anything that fedmill refuses or cannot do. ``detail`` names the cause."""
+    """Anything that fedmill refuses or cannot do. ``detail`` names the cause, and ``tensor`` any that is at fault."""
 
     code: ClassVar[str] = "error"
     status: ClassVar[int] = 500
     retry_after: float = 0
     """The seconds that the coordinator asked us to wait."""
 
-    def __init__(self, detail: str) -> None:
+    def __init__(self, detail: str, *, tensor: str | None = None) -> None:
         super().__init__(detail)
-        self.detail = detail
+        self.detail, self.tensor = detail, tensor
 
 
 class Unauthenticated(FedmillError):

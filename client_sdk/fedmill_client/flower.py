@@ -4,6 +4,7 @@ Flower's parameters are a list and a model's tensors have names, so each name st
 the list: ``0``, ``1``, … or, where the operator names them, ``0:conv.weight``, ``1:conv.bias``, ….
 """
 
+import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,11 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedmill_client.connection import log
 from fedmill_client.errors import FedmillError, Invalid, TensorMismatch
-from fedmill_client.task import Receipt, Task
+from fedmill_client.site.task import Receipt, Task
 
 __all__ = ["answer", "initial_model", "parameters"]
+
+log = logging.getLogger("fedmill_client")
 
 
 def initial_model(source: Any, names: Iterable[str] | None = None) -> dict[str, NDArray[Any]]:

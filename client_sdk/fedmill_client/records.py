@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 
 class Record(Mapping[str, Any]):
@@ -38,3 +38,30 @@ class Record(Mapping[str, Any]):
     def __repr__(self) -> str:
         shown = (f"{name}={'…' if name == 'token' else repr(value)}" for name, value in self._fields.items())
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+Json = dict[str, Any]
+Metrics = dict[str, float | None]
+
+
+# The fields below are declared for editors and type checkers. Their values come through ``__getattr__``.
+class TaskFields(Record):
+    id: str
+    kind: Literal["train", "evaluate"]
+    state: str
+    run: str
+    site: str
+    round: int | None
+    completed_rounds: int
+    rounds: int
+    model: str
+    model_sha256: str
+    model_size: int
+    deadline: datetime | None
+    last_counted: str | None
+    last_accepted: str | None
+    frozen: list[str]
+    local: list[str]
+    buffers: list[str]
+    compression: str | None
+    contract: Json | None

@@ -6,7 +6,7 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from fedmill.federation import jobs
+from fedmill.federation import queue
 from fedmill.storage.store import Store
 from fedmill_client.errors import Invalid, Unavailable
 
@@ -61,10 +61,10 @@ class Announcer:
 
     def announce(self) -> None:
         with self._store.read() as tx:
-            if not jobs.any_unannounced(tx):
+            if not queue.any_unannounced(tx):
                 return
         with self._store.write() as tx:
-            wanted = jobs.announce(tx)
+            wanted = queue.announce(tx)
         try:
             for device, count in wanted.items():
                 for _ in range(count):

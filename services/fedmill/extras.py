@@ -1,4 +1,4 @@
-"""Naming the extra to install when the base install is asked for more than it has."""
+"""Turns a missing server dependency into an error that names the extra to install."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""``fedmill serve``: the coordinator, its chores and, when there is no broker, the built-in worker."""
+"""``fedmill serve``: the coordinator, its background work and, when there is no broker, the built-in worker."""
 
 import os
 import socket
@@ -9,10 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fedmill.chores import Chores
+from fedmill.background import Background
+from fedmill.coordinator.app import Coordinator
 from fedmill.coordinator.http import HttpServer, Tls
-from fedmill.coordinator.hub import Hub
-from fedmill.federation import clock, sweeping, tokens, topics
+from fedmill.federation import sweeping, topics
+from fedmill.federation.access import tokens
+from fedmill.federation.runs import timeouts
 from fedmill.federation.views.metrics_files import MetricsFiles
 from fedmill.settings import Settings
 from fedmill_client.errors import Invalid
@@ -41,8 +43,8 @@ class Server:
             else _kept_token(self.admin_token_file)
         )
         self._metrics_files = settings.metrics_dir and MetricsFiles(self.store, settings.metrics_dir)
-        self._hub = Hub(self.store, settings, self.admin_token)
-        self._http = HttpServer(self._hub, tls)
+        self._coordinator = Coordinator(self.store, settings, self.admin_token)
+        self._http = HttpServer(self._coordinator, tls)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             self._socket = socket.create_server((host, port), family=family, backlog=4096)
@@ -53,7 +55,7 @@ class Server:
 
     def run(self) -> None:
         """Serves until SIGTERM or Ctrl-C. Requests and a job that are under way are finished first."""
-        with self._chores():
+        with self._background():
             self._http.run([self._socket])
 
     def stop(self) -> None:
@@ -61,7 +63,7 @@ class Server:
 
     @contextmanager
     def in_background(self) -> Iterator["Server"]:
-        with self._chores():
+        with self._background():
             thread = threading.Thread(target=self._http.run, args=([self._socket],), name="http", daemon=True)
             thread.start()
             try:
@@ -71,26 +73,30 @@ class Server:
                 thread.join()
 
     @contextmanager
-    def _chores(self) -> Iterator[None]:
+    def _background(self) -> Iterator[None]:
         store = self.store
         with ExitStack() as stack:
             stack.callback(store.close)
-            stack.callback(self._hub.close)
+            stack.callback(self._coordinator.close)
             if self._metrics_files:
                 stack.callback(self._metrics_files.catch_up)
-            chores = Chores()
-            self._start_work(chores, stack)
-            stack.enter_context(chores)
+            background = Background()
+            self._start_work(background, stack)
+            stack.enter_context(background)
             if store.is_postgres:
-                chores.repeat("signals", lambda: store.signals.relay_from_postgres(store.url, chores.stop), 0)
-            chores.repeat("clock", lambda: clock.apply_clock(store), CLOCK_SECONDS)
-            chores.repeat("sweep", lambda: sweeping.sweep(store), store.sweep_after / 4)
-            chores.repeat("last seen", self._hub.save_last_seen, LAST_SEEN_SECONDS)
+                background.repeat(
+                    "signals", lambda: store.signals.relay_from_postgres(store.url, background.stop), 0
+                )
+            background.repeat(
+                "clock", lambda: timeouts.apply_clock(store, self._settings.shard_bytes), CLOCK_SECONDS
+            )
+            background.repeat("sweep", lambda: sweeping.sweep(store), store.sweep_after / 4)
+            background.repeat("last seen", self._coordinator.authenticator.save_last_seen, LAST_SEEN_SECONDS)
             if self._metrics_files:
-                chores.repeat("metrics files", self._metrics_files.catch_up, METRICS_FILES_SECONDS)
+                background.repeat("metrics files", self._metrics_files.catch_up, METRICS_FILES_SECONDS)
             yield
 
-    def _start_work(self, chores: Chores, stack: ExitStack) -> None:
+    def _start_work(self, background: Background, stack: ExitStack) -> None:
         """Each branch imports its own: with a broker, the coordinator loads none of the kernels."""
         store, settings = self.store, self._settings
         alarm = store.signals.alarm(topics.JOBS)
@@ -98,14 +104,18 @@ class Server:
             from fedmill.broker import Announcer
 
             announcer = Announcer(store, settings.broker_url.get_secret_value())
-            chores.repeat("announcer", announcer.announce, LOOK_FOR_JOBS_SECONDS, alarm)
+            background.repeat("announcer", announcer.announce, LOOK_FOR_JOBS_SECONDS, alarm)
         else:
-            from fedmill.worker.runner import Identity, Runner, keep_house, sign_off
+            from fedmill.worker.runner import Identity, Runner, sign_off, start_heartbeat
 
-            runner = Runner(store, Identity.of_this_process("auto"), settings.lease_seconds)
+            runner = Runner(
+                store, Identity.of_this_process("auto"), settings.lease_seconds, settings.shard_bytes
+            )
             stack.callback(sign_off, store, runner.identity)
-            keep_house(store, runner.identity, chores)
-            chores.repeat("worker", lambda: runner.drain(chores.stop.is_set), LOOK_FOR_JOBS_SECONDS, alarm)
+            start_heartbeat(store, runner.identity, background)
+            background.repeat(
+                "worker", lambda: runner.drain(background.stop.is_set), LOOK_FOR_JOBS_SECONDS, alarm
+            )
 
 
 def _kept_token(path: Path | None) -> str:

@@ -44,7 +44,6 @@ class Settings(BaseSettings):
                 self.storage_url or (directory / "blobs").as_uri(),
                 directory / "scratch",
                 self.sweep_after_seconds,
-                self.shard_bytes,
             )
         except OSError as error:
             raise Invalid(f"cannot keep data in {error.filename}: {error.strerror}") from error

@@ -1,7 +1,8 @@
 import pytest
 
-from fedmill.aggregation import parallel, tiles
 from fedmill.aggregation.devices import resolve_device
+from fedmill.aggregation.engine import parallel
+from fedmill.aggregation.files import tiles
 from tests.aggregation.rounds import Bench
 
 GPU = resolve_device("auto")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from fedmill.aggregation.engine import Aggregation, Result, Update
+from fedmill.aggregation.engine.aggregation import Aggregation, Result, Update
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.stages import stages
 from fedmill_client.wire.tensors import TensorFile

@@ -1,6 +1,6 @@
 import pytest
 
-from fedmill.aggregation.fit import check_fit
+from fedmill.aggregation.compatibility import check_fit
 from fedmill_client.errors import TensorMismatch
 from fedmill_client.wire.header import build_header
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from fedmill.aggregation.method import Method
-from fedmill.aggregation.privacy import Privacy
+from fedmill.aggregation.method.privacy import Privacy
 from fedmill_client.errors import InvalidSpec
 from tests.aggregation.rounds import f32
 

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from fedmill.aggregation.engine import Aggregation, Update
+from fedmill.aggregation.engine.aggregation import Aggregation, Update
 from fedmill.aggregation.method import Method
 from fedmill_client.errors import MalformedFile
 from tests.aggregation.rounds import Requests, f32

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from fedmill.aggregation.engine import Update, apply_update
+from fedmill.aggregation.engine.aggregation import Update, apply_update
 from fedmill_client.errors import Invalid, NotFinite
 from tests.aggregation.rounds import Requests, f32, federation
 

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from fedmill.coordinator.routes.public import spec_schema
 from fedmill.federation.spec import parse_spec
 from fedmill_client.errors import InvalidSpec
-from fedmill_client.spec_file import read_value
+from fedmill_client.files.spec_file import read_value
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "spec.schema.json"
 BASE = {"name": "sepsis", "rounds": 20, "sites": ["a", "b", "c", "d", "e"]}

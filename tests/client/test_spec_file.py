@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fedmill_client.errors import InvalidSpec
-from fedmill_client.spec_file import read_spec, read_value
+from fedmill_client.files.spec_file import read_spec, read_value
 
 SPEC = {"name": "sepsis", "sites": ["oslo"], "config": {"lr": 0.001, "note": "blåbær"}}
 YAML = "# A first try\nname: sepsis\nsites: [oslo]\nconfig:\n  lr: 1e-3\n  note: blåbær\n"

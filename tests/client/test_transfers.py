@@ -10,8 +10,8 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from fedmill_client import uploads
 from fedmill_client.errors import Invalid, Pruned, Unavailable
+from fedmill_client.transport import uploads
 from tests.faults.proxy import Proxy
 from tests.support.stacks import ADMIN_TOKEN, Stack
 

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from fedmill_client.errors import Invalid
-from fedmill_client.weight_files import read_weights, write_weights
+from fedmill_client.files.weight_files import read_weights, write_weights
 from fedmill_client.wire.tensors import TensorFile
 
 MODEL = {

@@ -8,7 +8,7 @@ import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fedmill.federation import jobs
+from fedmill.federation import queue
 from fedmill.federation.views import monitoring
 from fedmill.settings import Settings
 from fedmill.worker.monitoring import serving
@@ -98,11 +98,11 @@ def story(tmp_path_factory, postgres, redis):
         settings = Settings(data_dir=stack.data_dir, database_url=stack.database_url)
         with closing(settings.open_store()) as store:
             with store.write() as tx:
-                claim = jobs.claim(tx, "someone", "cpu", 60)
+                claim = queue.claim(tx, "someone", "cpu", 60)
             seen["running"] = scrape(stack)
             for name, wait in (("retrying", 60), ("queued again", 0)):
                 with store.write() as tx:
-                    jobs.release(tx.get_one(jobs.Job, claim.job_id), "it crashed", wait)
+                    queue.release(tx.get_one(queue.Job, claim.job_id), "it crashed", wait)
                 seen[name] = scrape(stack)
 
             port = free_port()

@@ -10,7 +10,7 @@ from fedmill.cli.commands import app
 from fedmill.federation.spec import Spec, parse_spec
 from fedmill.settings import Settings
 from fedmill_client import errors
-from fedmill_client.spec_file import read_spec
+from fedmill_client.files.spec_file import read_spec
 from tests.docs.pages import PAGES, ROOT, blocks
 
 

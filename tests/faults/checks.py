@@ -103,6 +103,6 @@ def no_crashes(stack):
         for line in log.read_text().splitlines():
             if any(
                 f'"event": "{event}"' in line
-                for event in ("request.crashed", "a job crashed", "a chore failed")
+                for event in ("request.crashed", "a job crashed", "background work failed")
             ):
                 yield f"{log.name}: {json.loads(line)['exception'][-1500:]}"

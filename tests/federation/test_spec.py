@@ -69,7 +69,7 @@ def test_a_missing_key_is_named():
 def test_the_quorum_has_its_defaults_and_survives_storage(keys, quorum):
     spec = parse_spec(BASE | keys)
     stored = parse_spec(spec.model_dump(mode="json"))
-    assert (spec.wanted, spec.needed) == (stored.wanted, stored.needed) == quorum
+    assert spec.quorum == stored.quorum == quorum
 
 
 def test_choices_may_be_written_in_any_case():

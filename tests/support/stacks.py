@@ -73,7 +73,7 @@ class Stack:
             if self._needs_migration:
                 from fedmill.storage.store import Store
 
-                store = Store(self.database_url, (self.data_dir / "blobs").as_uri(), self.data_dir, 1, 1)
+                store = Store(self.database_url, (self.data_dir / "blobs").as_uri(), self.data_dir, 1)
                 store.migrate()
                 store.close()
             self.coordinator = self.add_coordinator()

@@ -126,8 +126,8 @@ def test_finished_work_waits_for_the_database(stack, tmp_path):
     with database_closed(stack):
         script.let_go()
         wait_until(lambda: stack.blobs() - before)
-        complaints = worker.output().count("a chore must wait")
-        wait_until(lambda: worker.output().count("a chore must wait") > complaints)
+        complaints = worker.output().count("background work must wait")
+        wait_until(lambda: worker.output().count("background work must wait") > complaints)
     assert_one_right_model(run)
     other.thaw()
     assert script.calls == 1

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from fedmill_client.data.declared import DataType
 from fedmill_client.errors import DataError, MalformedFile
-from fedmill_client.npz import npz_members
+from fedmill_client.files.npz import npz_members
 from fedmill_client.wire import tensors
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".npz", ".safetensors")

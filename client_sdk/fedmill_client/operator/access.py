@@ -3,9 +3,9 @@
 import builtins
 from collections.abc import Iterable
 
-from fedmill_client.connection import Connection, path
 from fedmill_client.errors import Invalid
 from fedmill_client.records import Record
+from fedmill_client.transport.connection import Connection, path
 
 
 class Sites:

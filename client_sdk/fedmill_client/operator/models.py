@@ -5,17 +5,17 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from fedmill_client import weight_files
-from fedmill_client.connection import BRIEF, PathLike, path
-from fedmill_client.context import Context
-from fedmill_client.operator.task_records import task_records
+from fedmill_client.files import weight_files
+from fedmill_client.operator.context import Context
+from fedmill_client.operator.records import ModelFields, TaskRecord
 from fedmill_client.records import Record
+from fedmill_client.transport.connection import BRIEF, PathLike, path
 from fedmill_client.wire import tensors
 from fedmill_client.wire.tensors import Framework
 
 
-class Model(Record):
-    """Has the fields of the API's model: ``name``, ``aliases``, ``parent``, ``round``, ``sha256``, ``metrics``…"""
+class Model(ModelFields):
+    """A version, or a site's local model. Its weights are downloaded when they are asked for."""
 
     def __init__(self, fields: Mapping[str, Any], run: str, context: Context) -> None:
         super().__init__(fields)
@@ -29,9 +29,9 @@ class Model(Record):
             self._fields = self._context.connection.call("GET", path("runs", self.run, "models", self.name))
         return [Record(item) for item in self["contributors"]]
 
-    def tasks(self) -> list[Record]:
+    def tasks(self) -> list[TaskRecord]:
         """Its evaluate tasks, with each site's report or failure."""
-        return task_records(self._context, path("runs", self.run, "models", self.name, "tasks"))
+        return self._context.task_records(path("runs", self.run, "models", self.name, "tasks"))
 
     def weights(self, framework: Framework = "numpy") -> dict[str, Any]:
         with self._file() as file:

@@ -1,6 +1,5 @@
 """One run, and all that an operator does with it."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,28 +8,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from fedmill_client import uploads, weight_files
-from fedmill_client.connection import BRIEF, ENDLESS, PathLike, path
-from fedmill_client.context import Context
+from httpx_sse import EventSource
+
 from fedmill_client.errors import Conflict, Transient
+from fedmill_client.files import weight_files
+from fedmill_client.operator.context import Context
 from fedmill_client.operator.models import Model
-from fedmill_client.operator.task_records import task_records
+from fedmill_client.operator.records import Event, Round, RunFields, TaskRecord
 from fedmill_client.records import Record
-from fedmill_client.wire import values
-from fedmill_client.wire.tensors import TensorFile
+from fedmill_client.transport import uploads
+from fedmill_client.transport.connection import ENDLESS, PathLike, path
 
 InitialModel = Mapping[str, Any] | PathLike | Model
 """Tensors by name; the path of a ``.safetensors``, ``.pt`` or ``.npz`` file; or another run's model."""
 
 
-def with_encoded_config(keys: Mapping[str, Any], context: Context) -> dict[str, Any]:
-    if isinstance(keys.get("config"), Mapping):
-        return {**keys, "config": values.encode(dict(keys["config"]), context.types, "config")}
-    return dict(keys)
-
-
-class Run(Record):
-    """Has the fields of the API's run (``name``, ``state``, ``waiting_for``…) as of its latest call."""
+class Run(RunFields):
+    """Its fields are those of its latest call; ``refresh`` reads them anew."""
 
     def __init__(self, fields: Mapping[str, Any], context: Context) -> None:
         super().__init__(fields)
@@ -57,8 +51,7 @@ class Run(Record):
             weights = (
                 weight_files.read_weights(Path(model)) if isinstance(model, str | os.PathLike) else model
             )
-            file = TensorFile(self._context.sendable(weights, self.spec["local"]))
-            fields = uploads.upload(self._connection, route, file, BRIEF)
+            fields = self._context.outlet.initial_model(route, weights, self.spec["local"])
         self.refresh()
         return self._model(fields)
 
@@ -80,7 +73,7 @@ class Run(Record):
 
     def change(self, **changes: Any) -> Self:
         """Sets ``rounds``, ``config``, ``updates_per_round``, ``min_updates``, ``deadline`` or ``grace``."""
-        return self._become("PATCH", body=with_encoded_config(changes, self._context))
+        return self._become("PATCH", body=self._context.with_encoded_config(changes))
 
     def delete(self) -> None:
         self._connection.call("DELETE", self._route(), repeatable=False)
@@ -113,19 +106,19 @@ class Run(Record):
     def remove_alias(self, alias: str) -> None:
         self._connection.call("DELETE", self._route("aliases", alias), repeatable=False)
 
-    def round(self, number: int) -> Record:
-        return Record(self._connection.call("GET", self._route("rounds", number)))
+    def round(self, number: int) -> Round:
+        return Round(self._connection.call("GET", self._route("rounds", number)))
 
-    def rounds(self, *, after: int = 0) -> list[Record]:
-        return [Record(item) for item in self._connection.items(self._route("rounds"), cursor=after)]
+    def rounds(self, *, after: int = 0) -> list[Round]:
+        return [Round(item) for item in self._connection.items(self._route("rounds"), cursor=after)]
 
-    def close_round(self, number: int) -> Record:
+    def close_round(self, number: int) -> Round:
         """Stops waiting for an open round's missing sites, and aggregates the updates that it has."""
-        return Record(self._connection.call("POST", self._route("rounds", number, "close")))
+        return Round(self._connection.call("POST", self._route("rounds", number, "close")))
 
-    def tasks(self, round: int) -> list[Record]:
+    def tasks(self, round: int) -> list[TaskRecord]:
         """A round's train tasks, with each site's progress, update, failure or rejection."""
-        return task_records(self._context, self._route("rounds", round, "tasks"))
+        return self._context.task_records(self._route("rounds", round, "tasks"))
 
     def metrics(self, format: Literal["jsonl", "csv", "mindspore"] = "jsonl") -> str:
         """One line for each round that has ended."""
@@ -135,11 +128,11 @@ class Run(Record):
         """Has a worker recompute a round. The result's ``state`` is confirmed, differs or failed."""
         self._connection.call("POST", self._route("rounds", round, "verify"))
         poll(
-            lambda: self.round(round).verification["state"] != "pending",
+            lambda: self.round(round)["verification"]["state"] != "pending",
             timeout,
             lambda: "no worker has finished it",
         )
-        return Record(self.round(round).verification)
+        return Record(self.round(round)["verification"])
 
     def evaluate(self, *models: str) -> Record:
         """Asks every site to score these models, also after the run has finished. Returns the matrix so far."""
@@ -152,11 +145,11 @@ class Run(Record):
     def matrix_csv(self) -> str:
         return self._connection.text(self._route("matrix"), format="csv")
 
-    def events(self, *, after: int = 0, tail: int | None = None, follow: bool = False) -> Iterator[Record]:
+    def events(self, *, after: int = 0, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
         """The events after the one with this id. With ``follow``, also those to come until the run ends."""
         for fields in self._connection.items(self._route("events"), cursor=after, tail=tail):
             after = fields["id"]
-            yield Record(fields)
+            yield Event(fields)
         while follow:
             with (
                 suppress(Transient),
@@ -164,11 +157,11 @@ class Run(Record):
                     "GET", self._route("events", "stream"), params={"cursor": after}
                 ) as response,
             ):
-                for line in _lines(response.iter_bytes()):
-                    if line == b"event: end":
+                for message in EventSource(response).iter_sse():
+                    if message.event == "end":
                         return
-                    if line.startswith(b"data: "):
-                        event = Record(json.loads(line.removeprefix(b"data: ")))
+                    if message.data:
+                        event = Event(message.json())
                         after = event.id
                         yield event
             time.sleep(1)
@@ -193,11 +186,3 @@ def poll(is_done: Callable[[], bool], timeout: float | None, complaint: Callable
         if timeout is not None and waited >= timeout:
             raise TimeoutError(f"after {timeout:g} s, {complaint()}")
         time.sleep(min(0.005 + waited / 10, 1))
-
-
-def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """httpx's own lines also end at U+2028, which may stand inside a JSON string."""
-    rest = b""
-    for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        yield from lines

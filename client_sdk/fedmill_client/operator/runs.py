@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fedmill_client import weight_files
-from fedmill_client.connection import PathLike, path
-from fedmill_client.context import Context
 from fedmill_client.errors import FedmillError, InvalidSpec, Transient
-from fedmill_client.operator.run import InitialModel, Run, with_encoded_config
-from fedmill_client.spec_file import read_spec
+from fedmill_client.files import weight_files
+from fedmill_client.files.spec_file import read_spec
+from fedmill_client.operator.context import Context
+from fedmill_client.operator.run import InitialModel, Run
+from fedmill_client.transport.connection import PathLike, path
 
 
 class Runs:
@@ -30,7 +30,7 @@ class Runs:
             raise InvalidSpec(f"a spec is a dict or the path of a file, not a {type(spec).__name__}")
         if isinstance(model, str | os.PathLike):
             model = weight_files.read_weights(Path(model))
-        body = with_encoded_config(spec, self._context)
+        body = self._context.with_encoded_config(spec)
         run = Run(self._context.connection.call("POST", path("runs"), body, repeatable=False), self._context)
         if model is not None:
             try:

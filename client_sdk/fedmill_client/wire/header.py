@@ -12,6 +12,7 @@ from typing import Any
 
 from fedmill_client.errors import MalformedFile, TooLarge
 from fedmill_client.wire.dtypes import DTYPES
+from fedmill_client.wire.strict_json import without_repeats
 
 PREFIX_BYTES = 8
 MAX_HEADER_BYTES = 16 << 20
@@ -99,10 +100,10 @@ def parse_header(text: bytes) -> Header:
     """Checks and reads a header's JSON."""
     try:
         document = json.loads(
-            text.decode(), object_pairs_hook=_without_duplicates, parse_int=_integer, parse_constant=_integer
+            text.decode(), object_pairs_hook=without_repeats, parse_int=_integer, parse_constant=_integer
         )
     except (ValueError, RecursionError) as error:
-        raise MalformedFile(f"the safetensors header is not JSON: {error}") from None
+        raise MalformedFile(f"the safetensors header is not valid JSON: {error}") from None
     if not isinstance(document, dict):
         raise MalformedFile("the safetensors header is not a JSON object")
     metadata = document.pop("__metadata__", None)
@@ -132,15 +133,6 @@ def _integer(literal: str) -> int:
     if literal in ("-0", "NaN", "Infinity", "-Infinity"):
         raise MalformedFile(f"the safetensors header holds {literal}, which is not a size")
     return int(literal)
-
-
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in result:
-            raise MalformedFile(f"the safetensors header names {name[:100]!r} twice")
-        result[name] = value
-    return result
 
 
 def _entry(name: str, fields: Any, data_start: int) -> Entry:

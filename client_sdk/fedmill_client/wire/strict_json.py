@@ -1,4 +1,4 @@
-"""JSON as the standard has it, which is also what both databases can store."""
+"""A strict JSON parser. Whatever it accepts, both databases can store."""
 
 import json
 from typing import Any
@@ -11,7 +11,7 @@ MAX_DEPTH = 128
 def loads(text: str | bytes, what: str) -> Any:
     """Refuses NaN, infinity, unpaired surrogates, repeated keys and deep nesting. ``what`` names the text."""
     try:
-        document = json.loads(text, object_pairs_hook=_without_repeats)
+        document = json.loads(text, object_pairs_hook=without_repeats)
         level = [document]
         for _ in range(MAX_DEPTH):
             level = [item for node in level for item in _children(node)]
@@ -31,7 +31,8 @@ def _children(node: Any) -> Any:
     return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An ``object_pairs_hook`` that refuses a repeated key."""
     result: dict[str, Any] = {}
     for key, value in pairs:
         if key in result:

@@ -5,10 +5,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from fedmill.aggregation.filters import Filter, Scaling
-from fedmill.aggregation.optimizers import Optimizer
+from fedmill.aggregation.method.filters import Filter, Scaling
+from fedmill.aggregation.method.optimizers import Optimizer
+from fedmill.aggregation.method.rules.base import Average, Decision, Middle, Rule, Total
 from fedmill.aggregation.records import Result, State, Survey, Update
-from fedmill.aggregation.rules.base import Average, Decision, Middle, Rule, Total
 
 if TYPE_CHECKING:
     from fedmill.aggregation.library import aggregate

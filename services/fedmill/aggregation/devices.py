@@ -1,4 +1,4 @@
-"""Which device aggregates."""
+"""Resolves a device's name to the CPU or a GPU."""
 
 import ctypes
 import re

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 from pydantic import ValidationError
 
-from fedmill.aggregation.components import hint
 from fedmill.aggregation.devices import resolve_device
-from fedmill.aggregation.engine import Aggregation
+from fedmill.aggregation.engine.aggregation import Aggregation
 from fedmill.aggregation.method import Method
-from fedmill.aggregation.privacy import Privacy
+from fedmill.aggregation.method.components import hint
+from fedmill.aggregation.method.privacy import Privacy
 from fedmill.aggregation.records import Json, Result, State, Update
 from fedmill_client.errors import Invalid, InvalidSpec
 

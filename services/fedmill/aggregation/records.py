@@ -1,4 +1,4 @@
-"""What goes into a round and what comes out of it."""
+"""The input and output types of an aggregation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+Array = Any
+"""A float64 vector: a NumPy array or a torch tensor."""
 Json = Mapping[str, Any]
 
 

@@ -2,6 +2,8 @@
 
 from fedmill.aggregation.method import Method
 
+STAGES = ("whole", "survey", "plan", "combine", "assemble")
+
 
 def stages(method: Method, shards: int) -> list[tuple[str, int]]:
     """Each stage's name and its number of jobs, in order. A stage's jobs do not depend on one another."""

@@ -38,7 +38,7 @@ def aggregate(
     OUT, and is read from beside MODEL.
     """
     from fedmill import aggregation
-    from fedmill_client.spec_file import read_spec
+    from fedmill_client.files.spec_file import read_spec
 
     if not out.parent.is_dir():
         raise Invalid(f"--out: the directory {out.parent} does not exist")

@@ -1,4 +1,4 @@
-"""Values as a person reads them. Whatever a site or the coordinator wrote stays text."""
+"""Formats values for the terminal, escaping whatever a site or the coordinator wrote."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime

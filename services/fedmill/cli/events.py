@@ -11,8 +11,9 @@ from rich.text import Text
 
 from fedmill.cli import cells
 from fedmill.cli.session import Session, connected
-from fedmill_client import Client, Record
+from fedmill_client import Client
 from fedmill_client.errors import Transient
+from fedmill_client.operator.records import Event
 
 LOOK_EVERY_SECONDS = 0.5
 LOOKS_BACK = 10
@@ -45,7 +46,7 @@ def events(
         session.stream(event, _line(event, with_run=run is None))
 
 
-def _follow_all(client: Client, tail: int | None) -> Iterator[Record]:
+def _follow_all(client: Client, tail: int | None) -> Iterator[Event]:
     """Different runs' events can commit out of the order of their ids, so each look overlaps the last few."""
     newest = 0
     for event in client.events(tail=tail):
@@ -64,7 +65,7 @@ def _follow_all(client: Client, tail: int | None) -> Iterator[Record]:
             seen = {id for id in seen if id > cursors[0]}
 
 
-def _line(event: Record, with_run: bool) -> Text:
+def _line(event: Event, with_run: bool) -> Text:
     style = next((style for style, endings in _STYLES.items() if event.kind.endswith(endings)), "")
     detail = {"run": event.run if with_run else None, **event.detail}
     if isinstance(detail.get("sha256"), str):

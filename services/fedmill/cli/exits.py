@@ -1,4 +1,4 @@
-"""How a command ends: one line on standard error, and an exit code that says which kind of trouble it was."""
+"""Turns errors into one line on standard error and an exit code."""
 
 import os
 import sys

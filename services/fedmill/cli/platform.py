@@ -62,7 +62,8 @@ def serve(
 def worker(
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     threads: Annotated[
-        int | None, typer.Option(min=1, help="Threads for a job.", show_default="all cores")
+        int | None,
+        typer.Option(min=1, help="Threads for a job.", show_default="one a core, as memory allows"),
     ] = None,
     data_dir: DataDir = None,
     check: Annotated[

@@ -78,7 +78,7 @@ def verify(session: Session, run: RunName, number: RoundNumber, timeout: Timeout
     found = session.client.runs.get(run)
     with session.err.status(f"A worker is recomputing round {number}"):
         result = found.verify(number, timeout)
-    model = found.model(found.round(number).model)
+    model = found.model(found.round(number)["model"])
     if result.state == "confirmed":
         session.show(
             result,

@@ -15,7 +15,7 @@ from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts, section
 from fedmill_client import Run
 from fedmill_client.errors import Conflict, Invalid
-from fedmill_client.spec_file import read_value
+from fedmill_client.files.spec_file import read_value
 from fedmill_client.wire import values
 
 runs = typer.Typer(help="Create and steer runs.", no_args_is_help=True)
@@ -221,7 +221,7 @@ def _report(session: Session, run: Run) -> None:
     if run.ended_at:
         status = f"Completed rounds: {_progress(run, ' of ')}{f'; {run.reason}' if run.reason else ''}."
     else:
-        status = run.waiting_for if run.state != "paused" or run.reason else ""
+        status = run["waiting_for"] if run.state != "paused" or run.reason else ""
     session.show(run, f"Run {run.name} is {run.state}. {status}".rstrip())
 
 

@@ -1,4 +1,4 @@
-"""What every operator's command has: a client, the options that point it somewhere, and a way to print."""
+"""The client, connection options and output that all operator commands share."""
 
 import functools
 import inspect

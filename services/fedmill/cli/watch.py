@@ -18,6 +18,7 @@ from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import facts
 from fedmill_client import Model, Record, Run
 from fedmill_client.errors import Transient
+from fedmill_client.operator.records import TaskRecord
 
 LOOK_EVERY_SECONDS = 0.5
 TREND_ROUNDS = 30
@@ -37,7 +38,7 @@ class Picture:
     recent: list[Record] = field(default_factory=list)
     """The last rounds that have ended."""
     current: Record | None = None
-    tasks: list[Record] = field(default_factory=list)
+    tasks: list[TaskRecord] = field(default_factory=list)
     best: Model | None = None
     outage: str | None = None
 

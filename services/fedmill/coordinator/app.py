@@ -7,7 +7,9 @@ from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 
 from fedmill.coordinator import problems
-from fedmill.coordinator.hub import Hub
+from fedmill.coordinator.authentication import Authenticator
+from fedmill.coordinator.group_commit import Database
+from fedmill.coordinator.limits import RateLimiter, Transfers
 from fedmill.coordinator.routes import (
     access,
     answers,
@@ -21,6 +23,9 @@ from fedmill.coordinator.routes import (
     runs,
     tasks,
 )
+from fedmill.coordinator.wakeups import Wakeups
+from fedmill.settings import Settings
+from fedmill.storage.store import Store
 
 DESCRIPTION = """
 Trains one model across sites that cannot share their data.
@@ -43,7 +48,9 @@ _TAGS = [
 
 
 class Coordinator(FastAPI):
-    def __init__(self, hub: Hub) -> None:
+    """Nothing that it holds between requests matters if the process dies."""
+
+    def __init__(self, store: Store, settings: Settings, admin_token: str) -> None:
         super().__init__(
             title="fedmill",
             version=version("fedmill"),
@@ -55,13 +62,31 @@ class Coordinator(FastAPI):
             exception_handlers={HTTPException: problems.on_http_error},
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
-        self.state.hub = hub
+        self.settings, self.database = settings, Database(store)
+        self.authenticator = Authenticator(self.database, admin_token, settings.max_backlog)
+        self.rate_limiter = RateLimiter(settings.requests_per_second)
+        self.transfers = Transfers(settings.max_transfers, settings.stall_seconds)
+        self.wakeups = Wakeups(store.signals, hears_workers=store.is_postgres or not settings.broker_url)
         # Routes are tried in order, so those that sites call most come first.
-        for module in (tasks, answers, models, runs, initial, rounds, events, access):
-            self.include_router(module.router)
-        for module in (monitoring, public, dashboard):
+        for module in (
+            tasks,
+            answers,
+            models,
+            runs,
+            initial,
+            rounds,
+            events,
+            access,
+            monitoring,
+            public,
+            dashboard,
+        ):
             self.include_router(module.router)
         self.mount("/docs", public.SWAGGER_FILES)
+
+    def close(self) -> None:
+        for pool in (self.database.site_pool, self.database.operator_pool, self.transfers.pool):
+            pool.close()
 
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:

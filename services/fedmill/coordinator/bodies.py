@@ -1,4 +1,4 @@
-"""Reading request bodies: within a limit, and never for longer than the sender keeps sending."""
+"""Reads request bodies, with limits on their size and on how long they may stall."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -25,7 +25,7 @@ async def as_json(call: Call) -> Request:
     async for batch, _ in _batches(call, MAX_JSON_BYTES):
         body += batch
     if body:
-        await call.hub.file_lane.run(lambda: strict_json.loads(bytes(body), "the body"))
+        await call.transfers.pool.run(lambda: strict_json.loads(bytes(body), "the body"))
 
     async def replay() -> Message:
         return {"type": "http.request", "body": bytes(body)}
@@ -38,9 +38,9 @@ async def as_json(call: Call) -> Request:
 
 async def consume(call: Call, limit: int, take: Callable[[bytes], object]) -> None:
     """Hands the body to ``take`` piece by piece, off the event loop."""
-    with call.hub.transfer(call.caller, _stated_size(call)):
+    with call.transfers.slot(call.caller.name, _stated_size(call)):
         async for batch, _ in _batches(call, limit):
-            await call.hub.file_lane.run(partial(take, batch))
+            await call.transfers.pool.run(partial(take, batch))
 
 
 async def spool(
@@ -53,15 +53,14 @@ async def spool(
     """Streams the body, or else bytes that the server has ``stored``, into a spool, and calls ``finish``."""
     if stored is None and call.request.headers.get("content-type", "").startswith("multipart/"):
         raise Invalid("send the file's raw bytes, not a form: with curl, --data-binary @FILE or -T FILE")
-    hub = call.hub
     with (
-        hub.transfer(call.caller, _stated_size(call) if stored is None else None),
-        closing(Spool(hub.store, inspect)) as target,
+        call.transfers.slot(call.caller.name, _stated_size(call) if stored is None else None),
+        closing(Spool(call.database.store, inspect)) as target,
     ):
         if stored is None:
             async for batch, more in _batches(call, limit):
                 if more:
-                    await hub.file_lane.run(partial(target.write, batch))
+                    await call.transfers.pool.run(partial(target.write, batch))
             stored = iter([batch])
 
         def write_the_rest() -> T:
@@ -69,13 +68,13 @@ async def spool(
                 target.write(chunk)
             return finish(target)
 
-        return await hub.file_lane.run(write_the_rest)
+        return await call.transfers.pool.run(write_the_rest)
 
 
 async def _batches(call: Call, limit: int) -> AsyncIterator[tuple[bytes, bool]]:
     """The body in pieces worth a thread's while, each with whether more follow."""
     _check_size(_stated_size(call) or 0, limit)
-    stall = call.hub.settings.stall_seconds
+    stall = call.transfers.stall_seconds
     chunks: list[bytes] = []
     size, total, more = 0, 0, True
     while more:

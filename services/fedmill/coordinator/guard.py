@@ -1,4 +1,4 @@
-"""What stands before every route under ``/v1``: the token, the role, the rate, and only then the body."""
+"""Checks each request under ``/v1``: its token, its rate, its role, and only then its body."""
 
 import uuid
 from collections.abc import Callable, Coroutine
@@ -11,22 +11,23 @@ from structlog.contextvars import bound_contextvars
 
 from fedmill.coordinator import bodies, problems
 from fedmill.coordinator.call import Call
-from fedmill.coordinator.hub import Hub
-from fedmill.federation.tokens import Caller, Role
+from fedmill.federation.access.authorization import Action, authorize, roles_for
 from fedmill.logs import log
-from fedmill_client.errors import FedmillError, Forbidden, Unauthenticated
+from fedmill_client.errors import FedmillError
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
-ADMIN = (Role.ADMIN,)
-OPERATORS = (Role.ADMIN, Role.VIEWER)
-SITE = (Role.SITE,)
 
 
-def allow(*roles: Role, responses: dict[int, Any] | None = None, **operation: Any) -> dict[str, Any]:
-    """A route's arguments that say who may call it. The OpenAPI document shows the same list."""
+def allow(action: Action, responses: dict[int, Any] | None = None, **operation: Any) -> dict[str, Any]:
+    """A route's arguments that name its action. The OpenAPI document shows it, with the roles that may do it."""
     problem = {"content": {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
     return {
-        "openapi_extra": {"x-roles": list(roles), "security": [{"token": []}], **operation},
+        "openapi_extra": {
+            "x-action": action.name,
+            "x-roles": roles_for(action),
+            "security": [{"token": []}],
+            **operation,
+        },
         "responses": {
             **(responses or {}),
             "4XX": {"description": "Refused. `detail` names the cause.", **problem},
@@ -35,25 +36,18 @@ def allow(*roles: Role, responses: dict[int, Any] | None = None, **operation: An
     }
 
 
-def bearer(request: Request) -> str:
-    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not secret.strip():
-        raise Unauthenticated("send a token in the header 'Authorization: Bearer TOKEN'")
-    return secret.strip()
-
-
 class GuardedRoute(APIRoute):
     """A route that does not use ``allow`` fails as it is defined, so none can be left open."""
 
     def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
-        roles = (self.openapi_extra or {})["x-roles"]
+        action = Action[(self.openapi_extra or {})["x-action"]]
 
         async def guarded(request: Request) -> Response:
             request_id = uuid.uuid4().hex[:16]
             with bound_contextvars(request=request_id, **_names_in(request)):
                 try:
-                    response = await self._respond(request, await _admit(request, roles), handle)
+                    response = await self._respond(request, action, handle)
                 except FedmillError as error:
                     log.info("request.refused", route=self.name, code=error.code, detail=error.detail)
                     response = problems.answer(error)
@@ -72,8 +66,12 @@ class GuardedRoute(APIRoute):
     async def refused(self, call: Call, error: FedmillError) -> None:
         """Called when a caller with the right role is refused."""
 
-    async def _respond(self, request: Request, caller: Caller, handle: Handler) -> Response:
-        call = request.state.call = Call(request, request.app.state.hub, caller)
+    async def _respond(self, request: Request, action: Action, handle: Handler) -> Response:
+        app = request.app
+        caller = await app.authenticator.authenticate(request)
+        app.rate_limiter.spend(caller.name)
+        authorize(caller, action)
+        call = request.state.call = Call(request, caller, action, app.database, app.transfers)
         try:
             try:
                 return await handle(await bodies.as_json(call) if self.body_field else request)
@@ -92,15 +90,6 @@ def router(tag: str, route_class: type[GuardedRoute] = GuardedRoute) -> APIRoute
         route_class=route_class,
         generate_unique_id_function=lambda route: route.name,
     )
-
-
-async def _admit(request: Request, roles: list[Role]) -> Caller:
-    hub: Hub = request.app.state.hub
-    caller = await hub.authenticate(bearer(request))
-    hub.spend_request(caller)
-    if caller.role not in roles:
-        raise Forbidden(f"this needs a token with the role {' or '.join(roles)}; yours has {caller.role}")
-    return caller
 
 
 def _names_in(request: Request) -> dict[str, str]:

@@ -13,7 +13,6 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from fedmill.coordinator import problems
 from fedmill.coordinator.app import Coordinator
 from fedmill.coordinator.bodies import BATCH_BYTES
-from fedmill.coordinator.hub import Hub
 from fedmill_client.errors import Invalid
 
 MAX_HEADER_BYTES = 32 << 10
@@ -39,7 +38,10 @@ class Tls:
 
 
 class _Protocol(HttpToolsProtocol):
-    """httptools buffers a request's head without bound, and uvicorn waits for it without end."""
+    """httptools buffers a request's head without bound, and uvicorn waits for it without end.
+
+    uvicorn has no public hook for either, so its version is pinned to a range in which this is tested.
+    """
 
     _head_bytes: int | None = 0
     """How much of the head being read has arrived. None while a body is being read."""
@@ -86,7 +88,7 @@ class _Protocol(HttpToolsProtocol):
 
     def _await_head(self) -> None:
         if self._head_timer is None:
-            stall = self.config.app.state.hub.settings.stall_seconds  # type: ignore[union-attr]
+            stall = self.config.app.settings.stall_seconds  # type: ignore[union-attr]
             self._head_timer = self.loop.call_later(stall, self.transport.close)
 
     def _head_arrived(self) -> None:
@@ -102,11 +104,11 @@ class _Protocol(HttpToolsProtocol):
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, hub: Hub, tls: Tls | None) -> None:
+    def __init__(self, coordinator: Coordinator, tls: Tls | None) -> None:
         context = tls and tls.context()
         super().__init__(
             uvicorn.Config(
-                Coordinator(hub),
+                coordinator,
                 http=_Protocol,
                 ws="none",
                 lifespan="off",
@@ -119,12 +121,12 @@ class HttpServer(uvicorn.Server):
                 ssl_context_factory=(lambda *_: context) if context else None,
             )
         )
-        self._hub = hub
+        self._wakeups = coordinator.wakeups
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        self._hub.attach(asyncio.get_running_loop())
+        self._wakeups.attach(asyncio.get_running_loop())
         await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._hub.drain()
+        self._wakeups.drain()
         await super().shutdown(sockets)

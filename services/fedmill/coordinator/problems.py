@@ -22,6 +22,7 @@ SCHEMA = {
         "status": {"type": "integer"},
         "code": {"type": "string", "description": "Stable, for programs."},
         "detail": {"type": "string", "description": "Names the cause, for people."},
+        "tensor": {"type": "string", "description": "The first tensor at fault, if there is one."},
     },
     "examples": [
         {"title": "Not Found", "status": 404, "code": "not_found", "detail": "there is no run named 'sepsis'"}
@@ -29,9 +30,11 @@ SCHEMA = {
 }
 
 
-def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def problem(
+    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None, **fields: str
+) -> JSONResponse:
     document = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
-    return JSONResponse(document, status, headers, MEDIA_TYPE)
+    return JSONResponse(document | fields, status, headers, MEDIA_TYPE)
 
 
 def answer(error: FedmillError) -> JSONResponse:
@@ -40,7 +43,8 @@ def answer(error: FedmillError) -> JSONResponse:
         headers["WWW-Authenticate"] = "Bearer"
     if isinstance(error, Transient):
         headers["Retry-After"] = "1"
-    return problem(error.status, error.code, error.detail, headers)
+    fields = {} if error.tensor is None else {"tensor": error.tensor}
+    return problem(error.status, error.code, error.detail, headers, **fields)
 
 
 def invalid_request(error: RequestValidationError, body_type: Any) -> Invalid:

@@ -9,8 +9,8 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from fedmill.coordinator.call import Call
-from fedmill.federation import downloads
-from fedmill.federation.downloads import Download
+from fedmill.federation.models import downloads
+from fedmill.federation.models.downloads import Download
 from fedmill_client.errors import BadRange, FedmillError, Transient
 
 MEDIA_TYPE = "application/octet-stream"
@@ -18,7 +18,7 @@ _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})")
 
 
 async def send_weights(call: Call, run: str, name: str) -> Response:
-    download = await call.read(lambda tx: downloads.authorize(tx, run, name, call.caller.site))
+    download = await call.read_run(run, lambda tx, row: downloads.locate(tx, row, name, call.caller))
     request, size = call.request.headers, download.blob.size
     headers = {
         "ETag": f'"{download.sha256}"',
@@ -36,10 +36,10 @@ async def send_weights(call: Call, run: str, name: str) -> Response:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
 
     with ExitStack() as stack:
-        stack.enter_context(call.hub.transfer(call.caller, end - start))
-        chunks = call.hub.store.stream(download.blob.key, start, end)
+        stack.enter_context(call.transfers.slot(call.caller.name, end - start))
+        chunks = call.database.store.stream(download.blob.key, start, end)
         # Read before the status is sent, so that a store which is down is an error and not a cut-off file.
-        first = await call.hub.file_lane.run(lambda: next(chunks))
+        first = await call.transfers.pool.run(lambda: next(chunks))
         await _count(call, download, end - start)
         response = _Stream(call, download, first, chunks, stack.pop_all())
     response.status_code, response.media_type = 206 if span else 200, MEDIA_TYPE
@@ -72,7 +72,7 @@ class _Stream(Response):
         self._call, self._download, self._first, self._rest, self._place = call, download, first, rest, place
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        hub, chunk, unsent = self._call.hub, self._first, int(self.headers["content-length"])
+        transfers, chunk, unsent = self._call.transfers, self._first, int(self.headers["content-length"])
         gone = asyncio.create_task(_until_disconnected(receive))
         with self._place, suppress(FedmillError):
             self._place.callback(gone.cancel)
@@ -82,12 +82,12 @@ class _Stream(Response):
             # Returning early makes the server close the connection, and the client resumes with a Range.
             with suppress(TimeoutError, Transient):
                 while chunk and not gone.done():
-                    async with asyncio.timeout(hub.settings.stall_seconds):
+                    async with asyncio.timeout(transfers.stall_seconds):
                         await send(
                             {"type": "http.response.body", "body": chunk, "more_body": unsent > len(chunk)}
                         )
                     unsent -= len(chunk)
-                    chunk = await hub.file_lane.run(lambda: next(self._rest, b"")) if unsent else b""
+                    chunk = await transfers.pool.run(lambda: next(self._rest, b"")) if unsent else b""
             await _count(self._call, self._download, -unsent)
 
 

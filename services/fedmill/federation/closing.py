@@ -1,4 +1,4 @@
-"""Closing tasks that are wanted no more."""
+"""Closes open tasks in bulk."""
 
 from sqlalchemy import ColumnElement, update
 

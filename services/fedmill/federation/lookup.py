@@ -1,28 +1,36 @@
-"""Finding a run, and its spec and tensor layout in parsed form."""
+"""Finds a run and its rounds, and caches its parsed spec and tensor layout."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 from sqlalchemy import bindparam, select
 
-from fedmill.aggregation.components import STORED
+from fedmill.aggregation.method.components import STORED
 from fedmill.federation.names import is_storable
 from fedmill.federation.spec import Spec
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Run
-from fedmill_client.errors import Forbidden, NotFound
+from fedmill.storage.tables import Round, Run, Task, Update
+from fedmill_client.errors import NotFound
 from fedmill_client.wire.header import Layout
 
 _BY_NAME = select(Run).where(Run.name == bindparam("name"))
 _LOCKED_BY_NAME = _BY_NAME.with_for_update(key_share=True)
 _LOCKED_BY_ID = select(Run).where(Run.id == bindparam("id")).with_for_update(key_share=True)
+_LIVE = (
+    select(Round).where(Round.run_id == bindparam("run_id"), Round.ended_at.is_(None)).order_by(Round.number)
+)
+LAST_UPDATE = (
+    select(Task.uid, Update.round)
+    .join(Task, Task.id == Update.task_id)
+    .where(Update.run_id == bindparam("run_id"), Update.site == bindparam("site"))
+    .order_by(Update.round.desc())
+    .limit(1)
+)
+"""The task and round of a site's latest update in a run."""
 
 
 def get(tx: Transaction, name: str, *, lock: bool = False) -> Run:
-    key = ("locked run" if lock else "run", name)
-    if key not in tx.fetched and is_storable(name):
-        tx.fetched[key] = tx.scalar(_LOCKED_BY_NAME if lock else _BY_NAME, {"name": name})
-    run: Run | None = tx.fetched.get(key)
+    run = tx.scalar(_LOCKED_BY_NAME if lock else _BY_NAME, {"name": name}) if is_storable(name) else None
     if run is None:
         raise NotFound(f"there is no run named {name[:80]!r}")
     return run
@@ -31,6 +39,19 @@ def get(tx: Transaction, name: str, *, lock: bool = False) -> Run:
 def lock(tx: Transaction, run_id: int) -> Run | None:
     """The run, locked until the transaction ends, unless it has been deleted."""
     return tx.scalar(_LOCKED_BY_ID, {"id": run_id})
+
+
+def live_rounds(tx: Transaction, run: Run) -> list[Round]:
+    """The rounds that are open or aggregating, oldest first. Only under ``async`` are there several."""
+    return list(tx.scalars(_LIVE, {"run_id": run.id}))
+
+
+def round(tx: Transaction, run: Run, number: int) -> Round:
+    round = tx.get(Round, (run.id, number)) if 1 <= number <= run.opened_rounds else None
+    if round is None:
+        has = f"rounds 1 to {run.opened_rounds}" if run.opened_rounds else "no rounds yet"
+        raise NotFound(f"run {run.name!r} has no round {number}; it has {has}")
+    return round
 
 
 @dataclass
@@ -59,8 +80,3 @@ def layout_of(run: Run) -> Layout:
         assert run.layout is not None, "the run has no model yet"
         parsed.layout = {name: (dtype, tuple(shape)) for name, (dtype, shape) in run.layout.items()}
     return parsed.layout
-
-
-def require_member(run: Run, site: str) -> None:
-    if not spec_of(run).admits(site):
-        raise Forbidden(f"site {site!r} does not take part in run {run.name!r}")

@@ -1,6 +1,5 @@
 """The names that users choose. They are narrow enough to be safe in a path, a header and a spreadsheet."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from typing import Annotated
@@ -21,12 +20,6 @@ def is_name(text: str) -> bool:
 def is_storable(text: str) -> bool:
     """Whether text from a URL could be a name that we hold. Postgres fails on NUL rather than find nothing."""
     return re.fullmatch(r"[A-Za-z0-9._:-]{1,200}", text) is not None
-
-
-def nearest(word: str, known: Iterable[str]) -> str | None:
-    spellings = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), spellings, n=1)
-    return spellings[close[0]] if close else None
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:

@@ -28,6 +28,11 @@ class TaskKind(StrEnum):
     TRAIN = "train"
     EVALUATE = "evaluate"
 
+    @property
+    def answer(self) -> str:
+        """What a site answers this kind of task with."""
+        return "update" if self is TaskKind.TRAIN else "report"
+
 
 COMMANDS: dict[str, tuple[set[RunState], RunState]] = {
     "start": ({RunState.CREATED}, RunState.RUNNING),

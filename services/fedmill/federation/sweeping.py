@@ -1,4 +1,4 @@
-"""Removing what crashes leave behind. Any number of processes may do it at once."""
+"""Garbage collection of orphaned blobs and scratch files. Any number of processes may do it at once."""
 
 import shutil
 import time

@@ -9,9 +9,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 from fedmill.simulation import digits
+from fedmill.simulation.cluster import LocalCluster, local_cluster
 from fedmill.simulation.digits import Examples
-from fedmill.simulation.stage import Stage, open_stage
-from fedmill.simulation.turns import Turns
+from fedmill.simulation.scheduler import Scheduler
 from fedmill_client import Run, Task
 
 SITES = ["accra", "bergen", "cusco", "delhi", "essen", "fargo", "genoa", "hanoi"]
@@ -23,19 +23,23 @@ def run_demo(console: Console, rounds: int, stay: bool, port: int) -> None:
     torch.set_num_threads(1)  # The network is too small to share out.
     training, held_out = digits.split(SITES, SEED)
     console.print(_holdings(training))
-    with open_stage(None, port) as stage:
+    with local_cluster(None, port) as cluster:
         if stay:
-            console.print(f"Dashboard: {stage.url}\nToken: {stage.admin_token}\n", soft_wrap=True)
-        run = _federate(console, stage, rounds, training, held_out)
+            console.print(f"Dashboard: {cluster.url}\nToken: {cluster.admin_token}\n", soft_wrap=True)
+        run = _federate(console, cluster, rounds, training, held_out)
         _compare(console, run, training, Examples.pooled(list(held_out.values())))
         if stay:
-            console.print(f"\nThe dashboard stays up at {stage.url} until you press Ctrl-C.")
+            console.print(f"\nThe dashboard stays up at {cluster.url} until you press Ctrl-C.")
             with suppress(KeyboardInterrupt):
                 threading.Event().wait()
 
 
 def _federate(
-    console: Console, stage: Stage, rounds: int, training: dict[str, Examples], held_out: dict[str, Examples]
+    console: Console,
+    cluster: LocalCluster,
+    rounds: int,
+    training: dict[str, Examples],
+    held_out: dict[str, Examples],
 ) -> Run:
     net = digits.network(SEED)
     spec = {
@@ -60,10 +64,10 @@ def _federate(
             own = held_out[task.site]
             task.report(examples=len(own), metrics={"accuracy": digits.accuracy(net, own)})
 
-    run = stage.admin.runs.create(spec, net.state_dict())
+    run = cluster.admin.runs.create(spec, net.state_dict())
     columns = (TextColumn("Training over HTTP"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
-        for round in progress.track(Turns(stage, run, handle, 1).rounds(), total=rounds):
+        for round in progress.track(Scheduler(cluster, run, handle, 1).rounds(), total=rounds):
             accuracy = run.model(round.model).metrics["accuracy"]
             console.print(
                 f"round {round.number:>2}   {round.accepted} updates   loss {round.metrics['loss']:.3f}   "

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedmill.simulation.stage import open_stage
-from fedmill.simulation.turns import Handle, Turns
+from fedmill.simulation.cluster import local_cluster
+from fedmill.simulation.scheduler import Handle, Scheduler
 from fedmill_client import Record, SiteData, ValueType
-from fedmill_client.connection import PathLike
 from fedmill_client.errors import Invalid
+from fedmill_client.transport.connection import PathLike
 from fedmill_client.wire.tensors import Framework, is_torch
 
 
@@ -52,9 +52,9 @@ def simulate(
     """
     if concurrency < 1:
         raise Invalid(f"concurrency must be at least 1, not {concurrency}")
-    with open_stage(Path(data_dir) if data_dir else None, data=data, types=types) as stage:
-        run = stage.admin.runs.create(spec, model)
-        rounds = list(Turns(stage, run, handle, concurrency).rounds())
+    with local_cluster(Path(data_dir) if data_dir else None, data=data, types=types) as cluster:
+        run = cluster.admin.runs.create(spec, model)
+        rounds = list(Scheduler(cluster, run, handle, concurrency).rounds())
         uses_torch = isinstance(model, Mapping) and any(map(is_torch, model.values()))
         framework: Framework = "torch" if uses_torch else "numpy"
         return Simulation(

@@ -1,4 +1,4 @@
-"""The database and the blob store as one, and the transaction that keeps the two in step."""
+"""The database and the blob store, and the transaction that keeps the two consistent."""
 
 import errno
 import re
@@ -56,12 +56,9 @@ def blob_age(key: str) -> float:
 class Transaction(Session):
     """A session that also notes what must follow its commit. ``actor`` is who its events are from."""
 
-    def __init__(self, store: "Store", engine: Engine, actor: str) -> None:
+    def __init__(self, engine: Engine, actor: str, sweep_after: float) -> None:
         super().__init__(engine, expire_on_commit=False)
-        self.store = store
-        self.actor = actor
-        self.fetched: dict[tuple[str, str], Any] = {}
-        """Rows by kind and name, so that the requests which share a transaction fetch each once."""
+        self.actor, self._sweep_after = actor, sweep_after
         self.topics: set[str] = set()
         self.discarded: list[str] = []
         self.log_lines: list[dict[str, Any]] = []
@@ -71,7 +68,7 @@ class Transaction(Session):
 
     def adopt(self, blob: Blob) -> str:
         """The key to put in a row, whose run must be locked. Refuses a blob so old that the sweep may want it."""
-        if blob_age(blob.key) > self.store.sweep_after / 2:
+        if blob_age(blob.key) > self._sweep_after / 2:
             raise Expired
         return blob.key
 
@@ -81,15 +78,12 @@ class Transaction(Session):
 
 
 class Store:
-    def __init__(
-        self, database_url: str, storage_url: str, scratch: Path, sweep_after: float, shard_bytes: int
-    ) -> None:
+    def __init__(self, database_url: str, storage_url: str, scratch: Path, sweep_after: float) -> None:
         self.url = parse_url(database_url)
         self.is_postgres = self.url.get_backend_name() == "postgresql"
         self.blobs = open_store(storage_url, scratch)
         self.signals = Signals()
         self.sweep_after = sweep_after
-        self.shard_bytes = shard_bytes
         self._writer = open_engine(self.url, writes=True)
         self._reader = open_engine(self.url, writes=False)
         # SQLite's own wait for its lock sleeps and polls; this one hands over at once.
@@ -110,13 +104,13 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with transient_faults(), Transaction(self, self._reader, "") as tx:
+        with transient_faults(), Transaction(self._reader, "", self.sweep_after) as tx:
             yield tx
 
     @contextmanager
     def write(self, actor: str = "fedmill") -> Iterator[Transaction]:
         """Commits if the block returns. An ``Unavailable`` from here leaves it unknown whether it did."""
-        with transient_faults(), self._turn, Transaction(self, self._writer, actor) as tx:
+        with transient_faults(), self._turn, Transaction(self._writer, actor, self.sweep_after) as tx:
             yield tx
             if self.is_postgres:
                 for topic in tx.topics:

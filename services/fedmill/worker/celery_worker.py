@@ -20,12 +20,12 @@ from celery import shared_task, signals
 from celery.exceptions import WorkerLostError
 
 from fedmill import broker, logs
-from fedmill.chores import Chores
-from fedmill.federation import jobs, workers
+from fedmill.background import Background
+from fedmill.federation import queue, workers
 from fedmill.logs import log
 from fedmill.settings import Settings, load_settings
 from fedmill.storage.store import Store
-from fedmill.worker.runner import Identity, Runner, keep_house, sign_off
+from fedmill.worker.runner import Identity, Runner, sign_off, start_heartbeat
 from fedmill_client.errors import Invalid, Transient
 
 _HANDOVER = "_FEDMILL_WORKER"
@@ -71,8 +71,8 @@ def run(settings: Settings, device: str, threads: int | None) -> int:
     signals.task_failure.connect(on_failure, weak=False)
     signals.worker_shutting_down.connect(on_shutdown, weak=False)
     app.set_current()
-    with Chores() as chores:
-        keep_house(store, identity, chores)
+    with Background() as background:
+        start_heartbeat(store, identity, background)
         log.info("worker.started", worker=identity.name, device=identity.device, hardware=identity.hardware)
         worker = app.Worker(
             hostname=identity.name,
@@ -94,7 +94,7 @@ def _note_lost_child(store: Store, identity: Identity, error: BaseException) -> 
     how = str(error).partition(": ")[2].partition(" Job")[0]
     hint = "; it may have run out of memory" if "SIGKILL" in how else ""
     with suppress(Transient), store.write() as tx:
-        jobs.release_all_of(
+        queue.release_all_of(
             tx, identity.name, f"its process on worker {identity.name} ended with {how}{hint}"
         )
 
@@ -111,7 +111,9 @@ def _runner() -> tuple[Runner, Path]:
     settings = load_settings(data_dir=handover["dir"])
     logs.configure(settings.log_format, settings.log_level)
     identity = Identity(**handover["identity"])
-    runner = Runner(settings.open_store(), identity, settings.lease_seconds, handover["threads"])
+    runner = Runner(
+        settings.open_store(), identity, settings.lease_seconds, settings.shard_bytes, handover["threads"]
+    )
     return runner, Path(handover["stop"])
 
 
@@ -130,7 +132,7 @@ def work() -> None:
 
 @signals.worker_process_init.connect  # type: ignore[untyped-decorator]
 def _load_the_kernels(**_: Any) -> None:
-    importlib.import_module("fedmill.worker.compute")
+    importlib.import_module("fedmill.aggregation.engine.aggregation")
 
 
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]

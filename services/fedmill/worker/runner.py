@@ -1,4 +1,4 @@
-"""Doing jobs until none is left."""
+"""The worker's loop: claims a job, computes it and records the outcome."""
 
 import os
 import socket
@@ -11,13 +11,16 @@ from functools import partial
 import tenacity
 from structlog.contextvars import bind_contextvars, clear_contextvars
 
-from fedmill.aggregation.components import MissingPlugin
 from fedmill.aggregation.devices import describe_device, resolve_device
-from fedmill.chores import Chores
-from fedmill.federation import jobs, orders, outcomes, sweeping, workers
-from fedmill.federation.jobs import Claim
+from fedmill.aggregation.method.components import MissingPlugin
+from fedmill.background import Background
+from fedmill.federation import jobs, queue, sweeping, workers
+from fedmill.federation.jobs.base import Workspace
+from fedmill.federation.outcomes import Outcomes
+from fedmill.federation.queue import Claim
 from fedmill.logs import log
 from fedmill.storage.store import Expired, Store
+from fedmill.storage.tables import Round, Run
 from fedmill_client.errors import NotFinite, Transient, Unavailable
 
 SHORTEST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1, 60
@@ -37,15 +40,15 @@ class Identity:
         return cls(f"{host}:{os.getpid()}", host, device, describe_device(device))
 
 
-def keep_house(store: Store, identity: Identity, chores: Chores) -> None:
-    """Starts the chores of a process that works: its heartbeat, and the sweep of its scratch files."""
+def start_heartbeat(store: Store, identity: Identity, background: Background) -> None:
+    """Also starts the sweep of this worker's scratch files."""
 
     def heartbeat() -> None:
         with store.write() as tx:
             workers.heartbeat(tx, identity.name, identity.host, identity.device, identity.hardware)
 
-    chores.repeat("heartbeat", heartbeat, workers.HEARTBEAT_SECONDS)
-    chores.repeat("scratch", lambda: sweeping.sweep_scratch(store), store.sweep_after / 4)
+    background.repeat("heartbeat", heartbeat, workers.HEARTBEAT_SECONDS)
+    background.repeat("scratch", lambda: sweeping.sweep_scratch(store), store.sweep_after / 4)
 
 
 def sign_off(store: Store, identity: Identity) -> None:
@@ -61,6 +64,7 @@ class Runner:
     store: Store
     identity: Identity
     lease_seconds: float
+    shard_bytes: int
     threads: int | None = None
 
     def drain(self, stopping: Callable[[], bool]) -> None:
@@ -70,43 +74,44 @@ class Runner:
     def run_one(self, stopping: Callable[[], bool] = lambda: False) -> bool:
         """Does one job, and says whether there was one."""
         with self.store.read() as tx:
-            if not jobs.any_claimable(tx):
+            if not queue.any_claimable(tx):
                 return False
         with self.store.write() as tx:
-            claim = jobs.claim(tx, self.identity.name, self.identity.device, self.lease_seconds)
+            claim = queue.claim(tx, self.identity.name, self.identity.device, self.lease_seconds)
         if claim is None:
             return False
-        bind_contextvars(round=claim.round, stage=claim.stage, shard=claim.shard, attempt=claim.attempts)
+        bind_contextvars(round=claim.round, stage=claim.stage, shard=claim.item, attempt=claim.attempts)
         try:
-            with Chores() as chores:
-                chores.repeat("lease", lambda: self._renew(claim), self.lease_seconds / 4, at_once=False)
+            with Background() as background:
+                background.repeat("lease", lambda: self._renew(claim), self.lease_seconds / 4, at_once=False)
                 self._attempt(claim, stopping)
         finally:
             clear_contextvars()
         return True
 
     def _attempt(self, claim: Claim, stopping: Callable[[], bool]) -> None:
-        # Not at the top: a Celery worker's parent does no job, and need not load the kernels.
-        from fedmill.worker.compute import compute
-
-        record = partial(self._record, stopping, claim)
-        if claim.attempts > jobs.MAX_ATTEMPTS:
+        outcomes, record = Outcomes(claim, self.shard_bytes), partial(self._record, stopping)
+        if claim.attempts > queue.MAX_ATTEMPTS:
             record(outcomes.crash)
             return
         started = time.perf_counter()
         try:
+            kind = jobs.kind_of(claim.stage)
             with self.store.read() as tx:
-                order = orders.order_for(tx, claim)
-            if order is None:
-                return
-            bind_contextvars(run=order.run)
-            with self._own_faults():
-                product = compute(self.store, claim, order, self.threads)
+                run, its_round = tx.get(Run, claim.run_id), tx.get(Round, (claim.run_id, claim.round))
+                if run is None or its_round is None:
+                    return
+                bind_contextvars(run=run.name)
+                given = kind.load(tx, run, its_round, claim)
+            with self._own_faults(), Workspace(self.store, claim.device, self.threads) as workspace:
+                result = kind.compute(given, workspace)
             seconds = time.perf_counter() - started
-            event = "job.done" if record(outcomes.commit, product, seconds) else "job.superseded"
+            event = (
+                "job.done" if record(outcomes.commit, result, workspace.kept, seconds) else "job.superseded"
+            )
             log.info(event, seconds=round(seconds, 4), device=claim.device)
         except NotFinite as error:
-            record(outcomes.refuse, error.detail)
+            record(outcomes.give_up, error.detail)
         except Transient as error:
             log.warning("a job must wait", error=error.detail)
             # A job that fills the disk must leave it free for as long again: others write there too.
@@ -135,11 +140,7 @@ class Runner:
             ) from error
 
     def _record(
-        self,
-        stopping: Callable[[], bool],
-        claim: Claim,
-        outcome: Callable[..., bool | None],
-        *details: object,
+        self, stopping: Callable[[], bool], outcome: Callable[..., bool | None], *details: object
     ) -> bool | None:
         """Waits for a database that is down or full, which then costs neither the work nor an attempt."""
         retrying = tenacity.Retrying(
@@ -153,10 +154,10 @@ class Runner:
 
         def write() -> bool | None:
             with self.store.write() as tx:
-                return outcome(tx, claim, *details)
+                return outcome(tx, *details)
 
         return retrying(write)
 
     def _renew(self, claim: Claim) -> None:
         with self.store.write() as tx:
-            jobs.renew(tx, claim, self.lease_seconds)
+            queue.renew(tx, claim, self.lease_seconds)

@@ -1,13 +1,12 @@
-"""What the two implementations of the kernels, ``cpu`` and ``accelerated``, both provide."""
+"""The interface that the CPU kernels and the torch kernels both implement."""
 
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from fedmill.aggregation.columns import Columns, Rows
-from fedmill.aggregation.optimizers import Array
-from fedmill.aggregation.records import Floats
+from fedmill.aggregation.files.columns import Columns, Rows
+from fedmill.aggregation.records import Array, Floats
 
 
 class Kernels(Protocol):
@@ -44,9 +43,9 @@ class Kernels(Protocol):
 def kernels_for(device: str) -> Kernels:
     """``torch:cpu`` runs the CUDA implementation on the processor, which is how it is tested anywhere."""
     if device == "cpu":
-        from fedmill.aggregation.kernels.cpu import CpuKernels
+        from fedmill.aggregation.kernels.cpu_kernels import CpuKernels
 
         return CpuKernels()
-    from fedmill.aggregation.kernels.accelerated import TorchKernels
+    from fedmill.aggregation.kernels.torch_kernels import TorchKernels
 
     return TorchKernels(device.removeprefix("torch:"))

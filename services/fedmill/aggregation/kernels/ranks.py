@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from fedmill.aggregation.kernels.compiling import compiled
+from fedmill.aggregation.jit import compiled
 from fedmill.aggregation.records import Floats
 
 LANES = 64

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedmill.aggregation.kernels.compiling import compiled
+from fedmill.aggregation.jit import compiled
 from fedmill.aggregation.records import Floats
 
 Vector = NDArray[Any]

@@ -1,1 +1,1 @@
-"""One module for each thing that the API is about."""
+"""The API's routes, one module for each resource."""

@@ -7,11 +7,12 @@ from pydantic import Field
 
 from fedmill.coordinator import guard
 from fedmill.coordinator.call import ThisCall
-from fedmill.coordinator.guard import ADMIN, OPERATORS, allow
+from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, ExpiresIn, Paging
-from fedmill.federation import sites, tokens
+from fedmill.federation.access import sites, tokens
+from fedmill.federation.access.authorization import Action
+from fedmill.federation.access.tokens import Role
 from fedmill.federation.names import Name
-from fedmill.federation.tokens import Role
 from fedmill.federation.views import access as views
 from fedmill.federation.views.base import Page, SiteName, View
 
@@ -50,27 +51,27 @@ class Identity(View):
     site: SiteName | None
 
 
-@router.post("/sites", status_code=201, **allow(*ADMIN))
+@router.post("/sites", status_code=201, **allow(Action.MANAGE_ACCESS))
 async def enrol_site(call: ThisCall, body: SiteRequest) -> views.NewSite:
     """Enrols a site and shows its token, this once."""
     secrets = await call.write(lambda tx: sites.enrol(tx, [body.name], body.expires_in))
     return views.NewSite(name=body.name, token=secrets[body.name])
 
 
-@router.post("/sites/bulk", status_code=201, **allow(*ADMIN))
+@router.post("/sites/bulk", status_code=201, **allow(Action.MANAGE_ACCESS))
 async def enrol_sites(call: ThisCall, body: SitesRequest) -> Page[views.NewSite]:
     """Enrols all of these sites, or none of them."""
     secrets = await call.write(lambda tx: sites.enrol(tx, body.names, body.expires_in))
     return Page(items=[views.NewSite(name=name, token=token) for name, token in secrets.items()], next=None)
 
 
-@router.get("/sites", **allow(*OPERATORS))
+@router.get("/sites", **allow(Action.READ))
 async def list_sites(call: ThisCall, window: Paging) -> Page[views.Site]:
     """The sites, with when each was last seen."""
     return await call.read(lambda tx: views.list_sites(tx, window))
 
 
-@router.post("/tokens", status_code=201, **allow(*ADMIN))
+@router.post("/tokens", status_code=201, **allow(Action.MANAGE_ACCESS))
 async def create_token(call: ThisCall, body: TokenRequest) -> views.NewToken:
     """Makes a named token. A viewer reads everything but weights and tokens, and changes nothing."""
     row, secret = await call.write(
@@ -79,32 +80,32 @@ async def create_token(call: ThisCall, body: TokenRequest) -> views.NewToken:
     return views.NewToken.of(row, token=secret)
 
 
-@router.get("/tokens", **allow(*ADMIN))
+@router.get("/tokens", **allow(Action.MANAGE_ACCESS))
 async def list_tokens(call: ThisCall, window: Paging) -> Page[views.Token]:
     """The tokens, without their secrets."""
     return await call.read(lambda tx: views.list_tokens(tx, window))
 
 
-@router.post("/tokens/{name}/rotate", **allow(*ADMIN))
+@router.post("/tokens/{name}/rotate", **allow(Action.MANAGE_ACCESS))
 async def rotate_token(call: ThisCall, name: TokenName, body: Rotation | None = None) -> views.NewToken:
     """Gives a token a new secret, and revives it if it was revoked. The old secret stops working at once."""
     row, secret = await call.write(lambda tx: tokens.rotate(tx, name, body.expires_in if body else None))
     return views.NewToken.of(row, token=secret)
 
 
-@router.delete("/tokens/{name}", **allow(*ADMIN))
+@router.delete("/tokens/{name}", **allow(Action.MANAGE_ACCESS))
 async def revoke_token(call: ThisCall, name: TokenName) -> views.Token:
     """Revokes a token at once, also for a request that is waiting for a task."""
     return views.Token.of(await call.write(lambda tx: tokens.revoke(tx, name)))
 
 
-@router.get("/whoami", **allow(*Role))
+@router.get("/whoami", **allow(Action.LOOK_AROUND))
 async def whoami(call: ThisCall) -> Identity:
     """The name and role of the token that asks."""
     return Identity.of(call.caller)
 
 
-@router.get("/workers", **allow(*OPERATORS))
+@router.get("/workers", **allow(Action.READ))
 async def list_workers(call: ThisCall, window: Paging) -> Page[views.Worker]:
     """The workers and their devices. One that died without signing off is listed for a day."""
     return await call.read(lambda tx: views.list_workers(tx, window))

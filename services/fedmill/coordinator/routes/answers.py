@@ -9,17 +9,18 @@ from fastapi import Depends, Query, Response
 from pydantic import Field
 
 from fedmill.coordinator import bodies, guard
-from fedmill.coordinator.call import Call, ThisCall
-from fedmill.coordinator.guard import SITE, GuardedRoute, allow
-from fedmill.coordinator.parameters import FILE_BODY, PART_BODY, Body, PartCount, PartNumber, Sha256, TaskId
-from fedmill.federation import answers
-from fedmill.federation.answers import UpdateTerms
+from fedmill.coordinator.call import Call, TheSettings, ThisCall
+from fedmill.coordinator.guard import GuardedRoute, allow
+from fedmill.coordinator.parameters import FILE_BODY, Body, PartCount, Sha256, TaskId
+from fedmill.coordinator.routes.parts import Transact, add_routes
+from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import layout_of, spec_of
+from fedmill.federation.tasks import answers
+from fedmill.federation.tasks.answers import UpdateTerms
 from fedmill.federation.uploads import admission, parts
 from fedmill.federation.uploads.scan import Scan
 from fedmill.federation.uploads.spool import finish
-from fedmill.federation.views.base import Page
-from fedmill.federation.views.tasks import Part, Receipt
+from fedmill.federation.views.tasks import Receipt
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Run, Task, Update
 from fedmill_client import errors
@@ -73,9 +74,11 @@ async def _terms(
 Terms = Annotated[UpdateTerms, Depends(_terms)]
 
 
-@router.put("/tasks/{id}/update", status_code=201, **allow(*SITE, responses=_AGAIN, requestBody=FILE_BODY))
+@router.put(
+    "/tasks/{id}/update", status_code=201, **allow(Action.TAKE_PART, responses=_AGAIN, requestBody=FILE_BODY)
+)
 async def upload_update(
-    call: ThisCall, id: TaskId, terms: Terms, response: Response, sha256: Sha256 = None
+    call: ThisCall, settings: TheSettings, id: TaskId, terms: Terms, response: Response, sha256: Sha256 = None
 ) -> Receipt:
     """Answers a train task. 201 means that the update is durable and will count; after a 422 the task stays open.
 
@@ -83,50 +86,54 @@ async def upload_update(
     """
     check, earlier = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
     if earlier is None:
-        return await _receive(call, id, terms, check, response, sha256)
+        return await _receive(call, settings.shard_bytes, id, terms, check, response, sha256)
     digest = hashlib.sha256()
     await bodies.consume(call, admission.update_limit(check.layout), digest.update)
     return _receipt(id, answers.confirm_same(earlier, terms, digest.hexdigest()), False, response)
 
 
-@router.get("/tasks/{id}/update/parts", **allow(*SITE))
-async def list_update_parts(call: ThisCall, id: TaskId) -> Page[Part]:
-    """The parts that have arrived, so that an upload can go on where it stopped. 409 if no more are wanted."""
+async def _parts_of_update(call: ThisCall, id: TaskId) -> Transact:
+    def target(tx: Transaction, run: Run, task: Task) -> parts.Target:
+        if answers.earlier_update(tx, run, task):
+            raise errors.AlreadyAnswered("the task has its update already")
+        return parts.Target(run.id, id, admission.update_limit(layout_of(run)))
 
-    def listed(tx: Transaction, run: Run, task: Task) -> Page[Part]:
-        _room_for_parts(tx, run, task)
-        return Page(items=[Part.of(part) for part in parts.listed(tx, run.id, id)], next=None)
-
-    return await call.read_task(id, listed)
-
-
-@router.put("/tasks/{id}/update/parts/{number}", status_code=201, **allow(*SITE, requestBody=PART_BODY))
-async def upload_update_part(call: ThisCall, id: TaskId, number: PartNumber, sha256: Sha256 = None) -> Part:
-    """Stores one part durably, in place of any with its number."""
-    limit = await call.read_task(id, _room_for_parts)
-    digest, blob = await bodies.spool(
-        call, None, limit, None, lambda spool: (spool.digest(sha256), spool.keep())
+    return lambda work, writes: (call.write_task if writes else call.read_task)(
+        id, lambda tx, run, task: work(tx, target(tx, run, task))
     )
 
-    def add(tx: Transaction, run: Run, task: Task) -> Part:
-        return Part.of(parts.add(tx, run, id, number, blob, digest, _room_for_parts(tx, run, task)))
 
-    return await call.commit(blob, call.write_task(id, add))
+add_routes(router, "/tasks/{id}/update", "update", Action.TAKE_PART, _parts_of_update)
 
 
-@router.post("/tasks/{id}/update/parts", status_code=201, **allow(*SITE, responses=_AGAIN))
+@router.post("/tasks/{id}/update/parts", status_code=201, **allow(Action.TAKE_PART, responses=_AGAIN))
 async def join_update_parts(
-    call: ThisCall, id: TaskId, terms: Terms, response: Response, count: PartCount, sha256: Sha256 = None
+    call: ThisCall,
+    settings: TheSettings,
+    id: TaskId,
+    terms: Terms,
+    response: Response,
+    count: PartCount,
+    sha256: Sha256 = None,
 ) -> Receipt:
     """Joins the parts, and goes on as if the whole file had been uploaded. With `sha256` it can be repeated."""
     check, earlier = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
     if earlier is not None:
         return _receipt(id, answers.confirm_same(earlier, terms, (sha256 or "").lower()), False, response)
     blobs = await call.read_task(id, lambda tx, run, _: parts.first(tx, run.id, id, count))
-    return await _receive(call, id, terms, check, response, sha256, parts.joined(call.hub.store, blobs))
+    return await _receive(
+        call,
+        settings.shard_bytes,
+        id,
+        terms,
+        check,
+        response,
+        sha256,
+        parts.joined(call.database.store, blobs),
+    )
 
 
-@router.put("/tasks/{id}/report", status_code=201, **allow(*SITE, responses=_AGAIN))
+@router.put("/tasks/{id}/report", status_code=201, **allow(Action.TAKE_PART, responses=_AGAIN))
 async def send_report(call: ThisCall, id: TaskId, body: ReportRequest, response: Response) -> Receipt:
     """Answers an evaluate task."""
     is_new = await call.write_task(
@@ -144,14 +151,9 @@ def _begin(
     return admission.UpdateAdmission(spec_of(run), layout_of(run), terms.delta), earlier
 
 
-def _room_for_parts(tx: Transaction, run: Run, task: Task) -> int:
-    if answers.earlier_update(tx, run, task):
-        raise errors.AlreadyAnswered("the task has its update already")
-    return admission.update_limit(layout_of(run))
-
-
 async def _receive(
     call: Call,
+    shard_bytes: int,
     uid: str,
     terms: UpdateTerms,
     check: admission.UpdateAdmission,
@@ -163,7 +165,7 @@ async def _receive(
     file = await bodies.spool(call, stored, limit, scan.feed, lambda spool: finish(spool, scan, sha256))
 
     def accept(tx: Transaction, run: Run, task: Task) -> Receipt:
-        update, is_new = answers.accept_update(tx, run, task, terms, file, check.metrics, check.extras)
+        update, is_new = answers.accept_update(tx, run, task, terms, file, check.figures, shard_bytes)
         if stored is not None:
             parts.drop(tx, run.id, uid)
         return _receipt(uid, update, is_new, response)

@@ -11,9 +11,10 @@ from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
 
 from fedmill.coordinator import guard
-from fedmill.coordinator.call import Call, ThisCall
-from fedmill.coordinator.guard import OPERATORS, allow
+from fedmill.coordinator.call import Call, TheAuthenticator, TheWakeups, ThisCall
+from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import CURSOR, Paging, RunName
+from fedmill.federation.access.authorization import Action
 from fedmill.federation.views import access as views
 from fedmill.federation.views.base import Page, Window
 from fedmill.storage.store import Transaction
@@ -31,13 +32,13 @@ LOOK_EVERY_SECONDS = 0.25
 LOOKS_BETWEEN_KEEP_ALIVES = 60
 
 
-@router.get("/events", **allow(*OPERATORS))
+@router.get("/events", **allow(Action.READ))
 async def list_all_events(call: ThisCall, window: Paging, tail: Tail = None) -> Page[views.Event]:
     """Every run's events, deleted runs' too, and what admins did to sites and tokens."""
     return await call.read(lambda tx: views.list_events(tx, None, window, tail))
 
 
-@router.get("/runs/{run}/events", **allow(*OPERATORS))
+@router.get("/runs/{run}/events", **allow(Action.READ))
 async def list_events(call: ThisCall, run: RunName, window: Paging, tail: Tail = None) -> Page[views.Event]:
     """Who did what in this run, and when. An event's id is also its cursor."""
     return await call.read_run(run, lambda tx, row: views.list_events(tx, row, window, tail))
@@ -46,10 +47,12 @@ async def list_events(call: ThisCall, run: RunName, window: Paging, tail: Tail =
 @router.get(
     "/runs/{run}/events/stream",
     response_class=StreamingResponse,
-    **allow(*OPERATORS, responses={200: {"content": {"text/event-stream": {"schema": _MESSAGE}}}}),
+    **allow(Action.READ, responses={200: {"content": {"text/event-stream": {"schema": _MESSAGE}}}}),
 )
 async def stream_events(
     call: ThisCall,
+    authenticator: TheAuthenticator,
+    wakeups: TheWakeups,
     run: RunName,
     cursor: Annotated[str, Query(pattern=CURSOR, description="Begin after the event with this id.")] = "0",
     last_event_id: Annotated[str | None, Header(pattern=CURSOR, description="Overrides `cursor`.")] = None,
@@ -57,22 +60,24 @@ async def stream_events(
     """The run's events as they happen. Once the run has ended and all are sent, an `end` event closes the stream."""
     await call.read_run(run, lambda *_: None)
     return StreamingResponse(
-        _stream(call, run, int(last_event_id or cursor)),
+        _stream(call, authenticator, wakeups, run, int(last_event_id or cursor)),
         media_type="text/event-stream",
         headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
     )
 
 
-async def _stream(call: Call, name: str, after: int) -> AsyncIterator[bytes]:
+async def _stream(
+    call: Call, authenticator: TheAuthenticator, wakeups: TheWakeups, name: str, after: int
+) -> AsyncIterator[bytes]:
     def look(tx: Transaction, run: Run) -> tuple[bool, Page[views.Event]]:
         return run.ended_at is not None, views.list_events(tx, run, Window(500, after))
 
     # After an error the stream just stops. The client comes back, and is then told what is wrong.
     with suppress(FedmillError):
         for looks in itertools.count():
-            if call.hub.draining:
+            if wakeups.draining:
                 return
-            await call.hub.authenticate(guard.bearer(call.request))
+            await authenticator.authenticate(call.request)
             ended, page = await call.read_run(name, look)
             for event in page.items:
                 after = event.id

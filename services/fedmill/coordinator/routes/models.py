@@ -7,9 +7,10 @@ from pydantic import Field
 
 from fedmill.coordinator import guard, weights
 from fedmill.coordinator.call import ThisCall
-from fedmill.coordinator.guard import ADMIN, OPERATORS, SITE, allow
+from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import BINARY, TEXT, Body, ModelName, Paging, RunName
-from fedmill.federation import evaluations, inventory
+from fedmill.federation.access.authorization import Action
+from fedmill.federation.models import evaluations, inventory
 from fedmill.federation.names import Name
 from fedmill.federation.states import TaskKind
 from fedmill.federation.views import exports, matrix, tasks
@@ -31,13 +32,13 @@ class EvaluationRequest(Body):
     models: Annotated[list[str], Field(min_length=1, max_length=100, examples=[["initial", "v3"]])]
 
 
-@router.get("/runs/{run}/models", **allow(*OPERATORS))
+@router.get("/runs/{run}/models", **allow(Action.READ))
 async def list_models(call: ThisCall, run: RunName, window: Paging) -> Page[views.Model]:
     """The run's inventory."""
     return await call.read_run(run, lambda tx, row: views.list_models(tx, row, window))
 
 
-@router.get("/runs/{run}/models/{name}", **allow(*OPERATORS))
+@router.get("/runs/{run}/models/{name}", **allow(Action.READ))
 async def get_model(call: ThisCall, run: RunName, name: ModelName) -> views.ModelInFull:
     """A model, with the updates that it was made of."""
     return await call.read_run(run, lambda tx, row: views.show(tx, row, inventory.locate(tx, row, name)))
@@ -47,8 +48,7 @@ async def get_model(call: ThisCall, run: RunName, name: ModelName) -> views.Mode
     "/runs/{run}/models/{name}/weights",
     response_class=Response,
     **allow(
-        *ADMIN,
-        *SITE,
+        Action.READ_WEIGHTS,
         responses={
             200: {"description": "A safetensors file.", "content": BINARY},
             206: {"description": "The `Range` of it that was asked for.", "content": BINARY},
@@ -61,7 +61,7 @@ async def download_weights(call: ThisCall, run: RunName, name: ModelName) -> Res
     return await weights.send_weights(call, run, name)
 
 
-@router.get("/runs/{run}/models/{name}/tasks", **allow(*OPERATORS))
+@router.get("/runs/{run}/models/{name}/tasks", **allow(Action.READ))
 async def list_evaluate_tasks(
     call: ThisCall, run: RunName, name: ModelName, window: Paging
 ) -> Page[tasks.TaskRecord]:
@@ -74,7 +74,7 @@ async def list_evaluate_tasks(
     return await call.read_run(run, records)
 
 
-@router.put("/runs/{run}/aliases/{alias}", **allow(*ADMIN))
+@router.put("/runs/{run}/aliases/{alias}", **allow(Action.MANAGE_RUNS))
 async def set_alias(call: ThisCall, run: RunName, alias: AliasName, body: AliasRequest) -> views.ModelInFull:
     """Points an alias at a model, which also keeps the model from being pruned."""
     return await call.write_run(
@@ -82,13 +82,13 @@ async def set_alias(call: ThisCall, run: RunName, alias: AliasName, body: AliasR
     )
 
 
-@router.delete("/runs/{run}/aliases/{alias}", status_code=204, **allow(*ADMIN))
+@router.delete("/runs/{run}/aliases/{alias}", status_code=204, **allow(Action.MANAGE_RUNS))
 async def remove_alias(call: ThisCall, run: RunName, alias: AliasName) -> None:
     """Removes an alias. The model stays."""
     await call.write_run(run, lambda tx, row: inventory.remove_alias(tx, row, alias))
 
 
-@router.post("/runs/{run}/evaluations", status_code=202, **allow(*ADMIN))
+@router.post("/runs/{run}/evaluations", status_code=202, **allow(Action.MANAGE_RUNS))
 async def request_evaluation(call: ThisCall, run: RunName, body: EvaluationRequest) -> matrix.Matrix:
     """Asks every site to score these models, also after the run has finished. The matrix shows the results."""
 
@@ -102,7 +102,7 @@ async def request_evaluation(call: ThisCall, run: RunName, body: EvaluationReque
 @router.get(
     "/runs/{run}/matrix",
     response_model=matrix.Matrix,
-    **allow(*OPERATORS, responses={200: {"content": {"text/csv": TEXT}}}),
+    **allow(Action.READ, responses={200: {"content": {"text/csv": TEXT}}}),
 )
 async def get_matrix(
     call: ThisCall, run: RunName, format: Annotated[Literal["json", "csv"], Query()] = "json"

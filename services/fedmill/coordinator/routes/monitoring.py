@@ -4,8 +4,9 @@ from fastapi import APIRouter, Response
 from prometheus_client import Gauge, generate_latest
 
 from fedmill.coordinator.call import ThisCall
-from fedmill.coordinator.guard import OPERATORS, GuardedRoute, allow
+from fedmill.coordinator.guard import GuardedRoute, allow
 from fedmill.coordinator.parameters import TEXT
+from fedmill.federation.access.authorization import Action
 from fedmill.federation.views import monitoring
 
 router = APIRouter(
@@ -16,19 +17,23 @@ router = APIRouter(
 @router.get(
     "/metrics",
     response_class=Response,
-    **allow(*OPERATORS, responses={200: {"content": {"text/plain": TEXT}}}),
+    **allow(Action.READ, responses={200: {"content": {"text/plain": TEXT}}}),
 )
 async def scrape(call: ThisCall) -> Response:
     """Rounds, rejections, bytes, the queue of jobs and the workers, in Prometheus's text format."""
-    hub = call.hub
-    registry = monitoring.registry(hub.store, monitoring.of_installation)
+    database = call.database
+    registry = monitoring.registry(database.store, monitoring.of_installation)
     backlog = Gauge(
         "fedmill_coordinator_backlog",
         "Pieces of work that hold one of this process's threads or wait for one.",
         ["lane"],
         registry=registry,
     )
-    for name, queue in (("sites", hub.batches), ("operators", hub.operator_lane), ("files", hub.file_lane)):
+    for name, queue in (
+        ("sites", database),
+        ("operators", database.operator_pool),
+        ("files", call.transfers.pool),
+    ):
         backlog.labels(name).set(queue.backlog)
-    text = await hub.operator_lane.run(lambda: generate_latest(registry))
+    text = await database.operator_pool.run(lambda: generate_latest(registry))
     return Response(text, media_type="text/plain; version=0.0.4")

@@ -1,16 +1,16 @@
-"""What anyone may ask: whether the coordinator is up, and what its API and its specs look like."""
+"""The routes that need no token: health checks, the API's docs and the spec's schema."""
 
 from importlib.resources import files
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from sqlalchemy import select
 
 from fedmill.coordinator import problems
-from fedmill.coordinator.hub import Hub
+from fedmill.coordinator.call import TheDatabase, TheWakeups
 from fedmill.federation.spec import Spec
 from fedmill.storage.tables import Installation
 from fedmill_client.errors import Transient, Unavailable
@@ -29,18 +29,17 @@ async def health() -> dict[str, str]:
 @router.get(
     "/readyz", responses={**_UP, 503: {"description": "Not ready.", "content": {problems.MEDIA_TYPE: {}}}}
 )
-async def readiness(request: Request) -> Response:
+async def readiness(database: TheDatabase, wakeups: TheWakeups) -> Response:
     """The database answers, and the process is not shutting down."""
-    hub: Hub = request.app.state.hub
 
     def ask_database() -> None:
-        with hub.store.read() as tx:
+        with database.store.read() as tx:
             tx.scalar(select(Installation.id))
 
     try:
-        if hub.draining:
+        if wakeups.draining:
             raise Unavailable("the coordinator is shutting down")
-        await hub.operator_lane.run(ask_database)
+        await database.operator_pool.run(ask_database)
     except Transient as error:
         return problems.answer(Unavailable(error.detail))
     return JSONResponse({"status": "ok"})

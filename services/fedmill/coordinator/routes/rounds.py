@@ -5,10 +5,13 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 
 from fedmill.coordinator import guard
-from fedmill.coordinator.call import ThisCall
-from fedmill.coordinator.guard import ADMIN, OPERATORS, allow
+from fedmill.coordinator.call import TheSettings, ThisCall
+from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import TEXT, Paging, RoundNumber, RunName
-from fedmill.federation import rounds, runs, verification
+from fedmill.federation import lookup
+from fedmill.federation.access.authorization import Action
+from fedmill.federation.jobs import verify
+from fedmill.federation.runs import commands
 from fedmill.federation.views import exports, tasks
 from fedmill.federation.views import rounds as views
 from fedmill.federation.views.base import Page
@@ -19,48 +22,52 @@ router = guard.router("Rounds")
 JSON_LINES = "application/x-ndjson"
 
 
-@router.get("/runs/{run}/rounds", **allow(*OPERATORS))
+@router.get("/runs/{run}/rounds", **allow(Action.READ))
 async def list_rounds(call: ThisCall, run: RunName, window: Paging) -> Page[views.Round]:
     """The run's rounds, failed ones too. A round's number is also its cursor."""
     return await call.read_run(run, lambda tx, row: views.list_rounds(tx, row, window))
 
 
-@router.get("/runs/{run}/rounds/{number}", **allow(*OPERATORS))
+@router.get("/runs/{run}/rounds/{number}", **allow(Action.READ))
 async def get_round(call: ThisCall, run: RunName, number: RoundNumber) -> views.Round:
     """One round's record."""
-    return await call.read_run(run, lambda tx, row: views.show(tx, row, rounds.get(tx, row, number)))
+    return await call.read_run(run, lambda tx, row: views.show(tx, row, lookup.round(tx, row, number)))
 
 
-@router.get("/runs/{run}/rounds/{number}/tasks", **allow(*OPERATORS))
+@router.get("/runs/{run}/rounds/{number}/tasks", **allow(Action.READ))
 async def list_train_tasks(
     call: ThisCall, run: RunName, number: RoundNumber, window: Paging
 ) -> Page[tasks.TaskRecord]:
     """Who has joined the round, and who has uploaded, failed or been refused, and why."""
     return await call.read_run(
         run,
-        lambda tx, row: tasks.list_records(tx, row, Task.round == rounds.get(tx, row, number).number, window),
+        lambda tx, row: tasks.list_records(
+            tx, row, Task.round == lookup.round(tx, row, number).number, window
+        ),
     )
 
 
-@router.post("/runs/{run}/rounds/{number}/close", **allow(*ADMIN))
-async def close_round(call: ThisCall, run: RunName, number: RoundNumber) -> views.Round:
+@router.post("/runs/{run}/rounds/{number}/close", **allow(Action.MANAGE_RUNS))
+async def close_round(
+    call: ThisCall, settings: TheSettings, run: RunName, number: RoundNumber
+) -> views.Round:
     """Closes an open round with the updates that it has, even if those are fewer than `min_updates`."""
 
     def close(tx: Transaction, row: Run) -> views.Round:
-        round = rounds.get(tx, row, number)
-        runs.close_round(tx, row, round)
+        round = lookup.round(tx, row, number)
+        commands.close_round(tx, row, round, settings.shard_bytes)
         return views.show(tx, row, round)
 
     return await call.write_run(run, close)
 
 
-@router.post("/runs/{run}/rounds/{number}/verify", status_code=202, **allow(*ADMIN))
+@router.post("/runs/{run}/rounds/{number}/verify", status_code=202, **allow(Action.MANAGE_RUNS))
 async def verify_round(call: ThisCall, run: RunName, number: RoundNumber) -> views.Round:
     """Has a worker recompute the round from its kept updates. The round's `verification` shows the outcome."""
 
     def request(tx: Transaction, row: Run) -> views.Round:
-        round = rounds.get(tx, row, number)
-        verification.request(tx, row, round)
+        round = lookup.round(tx, row, number)
+        verify.request(tx, row, round)
         return views.show(tx, row, round)
 
     return await call.write_run(run, request)
@@ -69,7 +76,7 @@ async def verify_round(call: ThisCall, run: RunName, number: RoundNumber) -> vie
 @router.get(
     "/runs/{run}/metrics",
     response_class=Response,
-    **allow(*OPERATORS, responses={200: {"content": {JSON_LINES: TEXT, "text/csv": TEXT}}}),
+    **allow(Action.READ, responses={200: {"content": {JSON_LINES: TEXT, "text/csv": TEXT}}}),
 )
 async def export_metrics(
     call: ThisCall, run: RunName, format: Annotated[Literal["jsonl", "csv", "mindspore"], Query()] = "jsonl"

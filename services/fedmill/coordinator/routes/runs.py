@@ -8,11 +8,11 @@ from pydantic import Field, SkipValidation
 
 from fedmill.coordinator import guard
 from fedmill.coordinator.call import Call, ThisCall
-from fedmill.coordinator.guard import ADMIN, OPERATORS, allow
+from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, Paging, RunName
-from fedmill.federation import runs
+from fedmill.federation.access.authorization import Action
+from fedmill.federation.runs import commands
 from fedmill.federation.spec import Spec, SpecChanges
-from fedmill.federation.tokens import Role
 from fedmill.federation.views import runs as views
 from fedmill.federation.views.base import Page
 from fedmill.storage.store import Transaction
@@ -39,7 +39,7 @@ class Rollback(Body):
     """A version or an alias."""
 
 
-@router.post("/runs", status_code=201, **allow(*ADMIN))
+@router.post("/runs", status_code=201, **allow(Action.MANAGE_RUNS))
 async def create_run(
     call: ThisCall,
     document: Annotated[
@@ -49,23 +49,23 @@ async def create_run(
 ) -> views.Run:
     """Creates a run from its spec. Give it its initial model next, then start it."""
     # Off the event loop: checking a spec may import plugins and run the privacy accountant.
-    spec, limit = await call.hub.file_lane.run(lambda: runs.prepare(document))
-    return await call.write(lambda tx: views.show(tx, runs.create(tx, spec, limit)))
+    prepared = await call.transfers.pool.run(lambda: commands.prepare(document))
+    return await call.write(lambda tx: views.show(tx, commands.create(tx, prepared)))
 
 
-@router.get("/runs", **allow(*Role))
+@router.get("/runs", **allow(Action.LOOK_AROUND))
 async def list_runs(call: ThisCall, window: Paging) -> Page[views.Run | views.RunOutline]:
     """Every run. A site sees only the name and state of those that it takes part in."""
-    return await call.read(lambda tx: views.list_runs(tx, call.caller.site, window))
+    return await call.read(lambda tx: views.list_runs(tx, call.caller, window))
 
 
-@router.get("/runs/{run}", **allow(*OPERATORS))
+@router.get("/runs/{run}", **allow(Action.READ))
 async def get_run(call: ThisCall, run: RunName) -> views.Run:
     """A run, with one sentence on what it is waiting for."""
     return await call.read_run(run, views.show)
 
 
-@router.patch("/runs/{run}", **allow(*ADMIN))
+@router.patch("/runs/{run}", **allow(Action.MANAGE_RUNS))
 async def change_run(
     call: ThisCall,
     run: RunName,
@@ -73,47 +73,47 @@ async def change_run(
 ) -> views.Run:
     """Changes the rounds, config, quorum or deadline, from the next round on."""
     changes = body.model_dump(exclude_unset=True)
-    _, limit = await call.read_run(run, lambda _, row: runs.prepare(runs.with_changes(row, changes)))
-    return await _steer(call, run, lambda tx, row: runs.change(tx, row, changes, limit))
+    prepared = await call.read_run(run, lambda _, row: commands.prepare_change(row, changes))
+    return await _steer(call, run, lambda tx, row: commands.change(tx, row, changes, prepared))
 
 
-@router.delete("/runs/{run}", status_code=204, **allow(*ADMIN))
+@router.delete("/runs/{run}", status_code=204, **allow(Action.MANAGE_RUNS))
 async def delete_run(call: ThisCall, run: RunName) -> None:
     """Deletes a run that is not under way, with its models and records. Its events stay."""
-    await call.write_run(run, runs.remove)
+    await call.write_run(run, commands.remove)
 
 
-@router.post("/runs/{run}/start", **allow(*ADMIN))
+@router.post("/runs/{run}/start", **allow(Action.MANAGE_RUNS))
 async def start_run(call: ThisCall, run: RunName) -> views.Run:
     """Opens the first round. The run needs its initial model."""
-    return await _steer(call, run, lambda tx, row: runs.command(tx, row, "start"))
+    return await _steer(call, run, lambda tx, row: commands.command(tx, row, "start"))
 
 
-@router.post("/runs/{run}/pause", **allow(*ADMIN))
+@router.post("/runs/{run}/pause", **allow(Action.MANAGE_RUNS))
 async def pause_run(call: ThisCall, run: RunName) -> views.Run:
     """Stops new tasks and the clock. Open tasks can still be answered."""
-    return await _steer(call, run, lambda tx, row: runs.command(tx, row, "pause"))
+    return await _steer(call, run, lambda tx, row: commands.command(tx, row, "pause"))
 
 
-@router.post("/runs/{run}/resume", **allow(*ADMIN))
+@router.post("/runs/{run}/resume", **allow(Action.MANAGE_RUNS))
 async def resume_run(call: ThisCall, run: RunName) -> views.Run:
     """Goes on from a pause. Deadlines move by the length of the pause."""
-    return await _steer(call, run, lambda tx, row: runs.command(tx, row, "resume"))
+    return await _steer(call, run, lambda tx, row: commands.command(tx, row, "resume"))
 
 
-@router.post("/runs/{run}/cancel", **allow(*ADMIN))
+@router.post("/runs/{run}/cancel", **allow(Action.MANAGE_RUNS))
 async def cancel_run(call: ThisCall, run: RunName) -> views.Run:
     """Ends the run for good. The round under way fails, and the models stay."""
-    return await _steer(call, run, lambda tx, row: runs.command(tx, row, "cancel"))
+    return await _steer(call, run, lambda tx, row: commands.command(tx, row, "cancel"))
 
 
-@router.post("/runs/{run}/rollback", **allow(*ADMIN))
+@router.post("/runs/{run}/rollback", **allow(Action.MANAGE_RUNS))
 async def roll_back_run(call: ThisCall, run: RunName, body: Rollback) -> views.Run:
     """Makes an earlier model of a paused run `latest`, with its optimizer and filter state.
 
     The round under way fails. History, `completed_rounds` and the privacy spent stay as they are.
     """
-    return await _steer(call, run, lambda tx, row: runs.rollback(tx, row, body.to))
+    return await _steer(call, run, lambda tx, row: commands.rollback(tx, row, body.to))
 
 
 async def _steer(call: Call, name: str, change: Callable[[Transaction, Run], None]) -> views.Run:

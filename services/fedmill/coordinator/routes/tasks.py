@@ -8,11 +8,13 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from fedmill.coordinator import guard
-from fedmill.coordinator.call import Call, ThisCall
-from fedmill.coordinator.guard import SITE, allow
+from fedmill.coordinator.call import Call, TheAuthenticator, TheWakeups, ThisCall
+from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, RunName, TaskId
-from fedmill.federation import answers, tasks, topics
+from fedmill.federation import topics
+from fedmill.federation.access.authorization import Action
 from fedmill.federation.states import TaskKind
+from fedmill.federation.tasks import answers, assignment
 from fedmill.federation.views import tasks as views
 from fedmill.federation.views.base import View
 from fedmill.storage.store import Transaction
@@ -41,10 +43,12 @@ class Wanted(View):
 @router.post(
     "/runs/{run}/tasks",
     response_model=views.Task,
-    **allow(*SITE, responses={204: {"description": "Nothing yet."}}),
+    **allow(Action.TAKE_PART, responses={204: {"description": "Nothing yet."}}),
 )
 async def take_task(
     call: ThisCall,
+    authenticator: TheAuthenticator,
+    wakeups: TheWakeups,
     run: RunName,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for one.")] = 0,
     kinds: Annotated[
@@ -56,24 +60,24 @@ async def take_task(
     wanted = {TaskKind(kind) for kind in kinds.split(",")}
 
     def take(tx: Transaction, row: Run) -> views.Task | None:
-        task = tasks.take(tx, row, call.site, wanted, follow)
+        task = assignment.take(tx, row, call.site, wanted, follow)
         return views.show(tx, row, task) if task else None
 
     until = asyncio.get_running_loop().time() + wait
-    with call.hub.watch(topics.tasks_of(run), topics.token(call.caller.name)) as signalled:
+    with wakeups.watch(topics.tasks_of(run), topics.token(call.caller.name)) as signalled:
         while not (task := await call.write_run(run, take)):
-            if not await _should_look_again(call, signalled, until):
+            if not await _should_look_again(call, authenticator, wakeups, signalled, until):
                 return Response(status_code=204)
         return task
 
 
-@router.get("/tasks/{id}", **allow(*SITE))
+@router.get("/tasks/{id}", **allow(Action.TAKE_PART))
 async def get_task(call: ThisCall, id: TaskId) -> views.Task:
     """One of the site's own tasks, for picking it up in another process."""
     return await call.read_task(id, views.show)
 
 
-@router.put("/tasks/{id}/failure", status_code=204, **allow(*SITE))
+@router.put("/tasks/{id}/failure", status_code=204, **allow(Action.TAKE_PART))
 async def fail_task(call: ThisCall, id: TaskId, body: FailureRequest) -> None:
     """Says that the site cannot do the task. A train task stays open and is offered again after 30 seconds."""
     await call.write_task(
@@ -81,7 +85,7 @@ async def fail_task(call: ThisCall, id: TaskId, body: FailureRequest) -> None:
     )
 
 
-@router.put("/tasks/{id}/progress", **allow(*SITE))
+@router.put("/tasks/{id}/progress", **allow(Action.TAKE_PART))
 async def report_progress(call: ThisCall, id: TaskId, body: ProgressRequest) -> Wanted:
     """Tells the operator that the site is still at work, and the site whether its answer is still wanted."""
     wanted = await call.write_task(
@@ -90,22 +94,22 @@ async def report_progress(call: ThisCall, id: TaskId, body: ProgressRequest) -> 
     return Wanted(wanted=wanted)
 
 
-async def _should_look_again(call: Call, signalled: asyncio.Event, until: float) -> bool:
+async def _should_look_again(
+    call: Call, authenticator: TheAuthenticator, wakeups: TheWakeups, signalled: asyncio.Event, until: float
+) -> bool:
     """Waits with no thread and no connection. False if the time is up or nobody is left to answer."""
-    hub = call.hub
     pauses = [remaining := until - asyncio.get_running_loop().time()]
     if call.caller.expires_at:
         pauses.append((call.caller.expires_at - now()).total_seconds())
-    if hub.settings.broker_url and not hub.store.is_postgres:
-        # SQLite carries no signals from a worker's process to ours.
+    if not wakeups.hears_workers:
         pauses.append(UNSIGNALLED_LOOK_SECONDS)
-    if remaining <= 0 or hub.draining:
+    if remaining <= 0 or wakeups.draining:
         return False
     with suppress(TimeoutError):
         async with asyncio.timeout(min(pauses)):
             await signalled.wait()
-    if (not signalled.is_set() and min(pauses) == remaining) or hub.draining:
+    if (not signalled.is_set() and min(pauses) == remaining) or wakeups.draining:
         return False
     signalled.clear()
-    await hub.authenticate(guard.bearer(call.request))
+    await authenticator.authenticate(call.request)
     return not await call.request.is_disconnected()

@@ -5,7 +5,8 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from fedmill.federation.names import NAME_PATTERN, NAME_RULE, nearest
+from fedmill.federation.names import NAME_PATTERN, NAME_RULE
+from fedmill.spelling import nearest
 
 MOST_PROBLEMS = 10
 

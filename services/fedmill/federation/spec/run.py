@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from fedmill.aggregation.components import NUMERIC
 from fedmill.aggregation.method import Method
+from fedmill.aggregation.method.components import NUMERIC
 from fedmill.federation.names import NAME_RULE, Name, is_name
 from fedmill.federation.spec.contract import Contract
 from fedmill.federation.spec.data import Data
@@ -49,6 +49,13 @@ Grace = Annotated[float, Field(ge=0, le=YEAR, allow_inf_nan=False), NUMERIC]
 Config = Annotated[dict[str, Any], AfterValidator(_typed_values)]
 AnyCase = BeforeValidator(_lower)
 STRICT = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Quorum(NamedTuple):
+    """The spec's two keys, with their defaults filled in."""
+
+    updates_per_round: int
+    min_updates: int
 
 
 class Evaluate(BaseModel):
@@ -147,14 +154,9 @@ class Spec(Method):
         return self.members is None or site in self.members
 
     @property
-    def wanted(self) -> int:
-        """``updates_per_round`` with its default."""
-        return self.updates_per_round or self.sample or len(self.members or ())
-
-    @property
-    def needed(self) -> int:
-        """``min_updates`` with its default."""
-        return self.min_updates or self.wanted
+    def quorum(self) -> Quorum:
+        updates_per_round = self.updates_per_round or self.sample or len(self.members or ())
+        return Quorum(updates_per_round, self.min_updates or updates_per_round)
 
     def terms(self, answer: str) -> dict[str, Any] | None:
         """The contract's terms for an ``update`` or a ``report``."""
@@ -171,23 +173,24 @@ class Spec(Method):
         return self
 
     def _quorum_problem(self) -> str | None:
+        most, fewest = self.quorum
         if self.data and (odd := [site for site in self.data.sites or () if not is_name(site)]):
             return f"data: {odd[0][:80]!r} is not a valid name; {NAME_RULE}"
         if self.members and self.sites != "*" and (strangers := self.members.difference(self.sites)):
             return f"data: {min(strangers)!r} has a URI but is not in sites; add it there or remove its URI"
-        if not self.wanted:
+        if not most:
             return 'updates_per_round: sites is "*", so say how many updates close a round, or set sample'
         pool = "have a URI in data" if self.data and self.data.sites is not None else "are listed"
-        for key, value in (("sample", self.sample), ("updates_per_round", self.wanted)):
+        for key, value in (("sample", self.sample), ("updates_per_round", most)):
             if value and self.members is not None and value > len(self.members):
                 return f"{key}: is {value}, but only {len(self.members)} sites {pool}; lower it or add sites"
-        if self.sample and self.wanted > self.sample:
-            return f"updates_per_round: is {self.wanted}, but sample invites only {self.sample}; lower it"
-        if self.needed > self.wanted:
-            return f"min_updates: is {self.needed}, above updates_per_round ({self.wanted}); lower it"
-        if self.needed < self.wanted and self.deadline is None and self.grace is None:
+        if self.sample and most > self.sample:
+            return f"updates_per_round: is {most}, but sample invites only {self.sample}; lower it"
+        if fewest > most:
+            return f"min_updates: is {fewest}, above updates_per_round ({most}); lower it"
+        if fewest < most and self.deadline is None and self.grace is None:
             return (
-                f"min_updates: {self.needed} is below updates_per_round ({self.wanted}), so set deadline or "
+                f"min_updates: {fewest} is below updates_per_round ({most}), so set deadline or "
                 "grace to say when a round may close with fewer, or lower updates_per_round"
             )
         return None
@@ -224,5 +227,5 @@ def parse_spec(document: Any) -> Spec:
         spec = Spec.model_validate(document)
     except ValidationError as error:
         raise InvalidSpec(explain(error.errors(), Spec)) from None
-    spec.check(min_updates=spec.needed, updates_per_round=spec.wanted, asynchronous=spec.is_async)
+    spec.check(**spec.quorum._asdict(), asynchronous=spec.is_async)
     return spec

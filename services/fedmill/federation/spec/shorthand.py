@@ -1,4 +1,4 @@
-"""A word in place of an object that has one main key."""
+"""Lets a spec give a string in place of an object that has one main key."""
 
 from pydantic import BaseModel, BeforeValidator
 

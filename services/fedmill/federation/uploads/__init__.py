@@ -1,1 +1,1 @@
-"""A tensor file on its way in: what is admitted, the check as it streams, its spool, and its parts."""
+"""Uploads of tensor files: header checks, streaming value checks, spooling to disk, and parts."""

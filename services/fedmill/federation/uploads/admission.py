@@ -1,9 +1,10 @@
-"""What a run asks of the files that are uploaded to it, judged from their headers."""
+"""Checks an uploaded file's header against the run's spec and model."""
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from fedmill.aggregation.fit import check_fit
+from fedmill.aggregation.compatibility import check_compatible
 from fedmill.federation.spec import Spec
 from fedmill.federation.uploads.scan import Bounds
 from fedmill.storage.tables import Json
@@ -24,7 +25,12 @@ class BrokenContract(ContractViolation):
         self.kinds = {violation.kind for violation in violations}
 
 
-def check_figures(spec: Spec, kind: str, metrics: object, extras: object) -> tuple[Json, Json]:
+class Figures(NamedTuple):
+    metrics: Json
+    extras: Json
+
+
+def check_figures(spec: Spec, kind: str, metrics: object, extras: object) -> Figures:
     """The metrics and extras of an update or a report, checked for form and against the contract."""
     checked = check_metrics(metrics)
     values.check(extras, "extras")
@@ -32,14 +38,16 @@ def check_figures(spec: Spec, kind: str, metrics: object, extras: object) -> tup
         raise Invalid("extras: must map names to values")
     if violations := contract.violations(spec.terms(kind), checked, extras):
         raise BrokenContract(violations)
-    return checked, extras
+    return Figures(checked, extras)
 
 
 def admit_model(spec: Spec, header: Header) -> Bounds:
     _refuse_local(spec, header)
     for name in header.entries:
         if name.startswith(SCALE_PREFIX):
-            raise TensorMismatch(f"tensor {name!r}: names that begin with {SCALE_PREFIX!r} are reserved")
+            raise TensorMismatch(
+                f"tensor {name!r}: names that begin with {SCALE_PREFIX!r} are reserved", tensor=name
+            )
     if all(matches(name, spec.frozen) for name in header.entries):
         raise TensorMismatch("frozen covers every tensor of the model, which leaves nothing to train")
     spec.check_layout(header.layout)
@@ -54,18 +62,17 @@ class UpdateAdmission:
     spec: Spec
     layout: Layout
     delta: bool
-    metrics: Json = field(default_factory=dict)
-    extras: Json = field(default_factory=dict)
+    figures: Figures = field(init=False)
 
     def __call__(self, header: Header) -> Bounds:
         _refuse_local(self.spec, header)
         int8 = self.spec.compression == "int8"
-        check_fit(self.layout, header, frozen=self.spec.frozen, delta=self.delta, int8=int8)
+        check_compatible(self.layout, header, frozen=self.spec.frozen, delta=self.delta, int8=int8)
         metrics, extras = (
             strict_json.loads(header.metadata.get(key, "{}"), f"the metadata's {key!r}")
             for key in ("metrics", "extras")
         )
-        self.metrics, self.extras = check_figures(self.spec, "update", metrics, extras)
+        self.figures = check_figures(self.spec, "update", metrics, extras)
 
         bounds = {}
         for name, entry in header.entries.items():
@@ -88,4 +95,6 @@ def update_limit(layout: Layout) -> int:
 def _refuse_local(spec: Spec, header: Header) -> None:
     for name in header.entries if spec.local else ():
         if matches(name, spec.local):
-            raise TensorMismatch(f"tensor {name!r} is local to the sites, so no upload may hold it")
+            raise TensorMismatch(
+                f"tensor {name!r} is local to the sites, so no upload may hold it", tensor=name
+            )

@@ -1,11 +1,12 @@
 """The numbered parts of an upload in progress. They are blobs and rows, so any coordinator can go on."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import delete, func, select
 
 from fedmill.storage.store import Blob, Missing, Store, Transaction
-from fedmill.storage.tables import Part, Run
+from fedmill.storage.tables import Part
 from fedmill_client.errors import Conflict, TooLarge
 
 INITIAL = "initial"
@@ -13,19 +14,28 @@ INITIAL = "initial"
 MAX_PARTS = 10_000
 
 
+class Target(NamedTuple):
+    """An upload that takes parts. ``limit`` bounds the size of all its parts together."""
+
+    run_id: int
+    name: str
+    limit: int
+
+
 def listed(tx: Transaction, run_id: int, target: str) -> Sequence[Part]:
     query = select(Part).where(Part.run_id == run_id, Part.target == target)
     return tx.scalars(query.order_by(Part.number)).all()
 
 
-def add(tx: Transaction, run: Run, target: str, number: int, blob: Blob, sha256: str, limit: int) -> Part:
-    """Stores a part, in place of any with its number. ``limit`` bounds the size of all parts together."""
-    others = (Part.run_id == run.id, Part.target == target, Part.number != number)
+def add(tx: Transaction, target: Target, number: int, blob: Blob, sha256: str) -> Part:
+    """Stores a part, in place of any with its number."""
+    run_id, name, limit = target
+    others = (Part.run_id == run_id, Part.target == name, Part.number != number)
     if (tx.scalar(select(func.sum(Part.size)).where(*others)) or 0) + blob.size > limit:
         raise TooLarge(f"the parts add up to more than {limit} bytes, the limit for this upload")
-    if earlier := tx.get(Part, (run.id, target, number)):
+    if earlier := tx.get(Part, (run_id, name, number)):
         tx.discard(earlier.blob)
-    part = Part(run_id=run.id, target=target, number=number, sha256=sha256, size=blob.size)
+    part = Part(run_id=run_id, target=name, number=number, sha256=sha256, size=blob.size)
     part.blob = tx.adopt(blob)
     return tx.merge(part)
 

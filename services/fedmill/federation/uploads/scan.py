@@ -97,14 +97,17 @@ def check_values(name: str, values: NDArray[Any], dtype: str, bound: str) -> Non
         with np.errstate(invalid="ignore"):
             wide = values.astype(np.float64)
         if not np.isfinite(wide).all():
-            raise NotFinite(f"tensor {name!r} holds {'NaN' if np.isnan(wide).any() else 'infinity'}")
+            raise NotFinite(
+                f"tensor {name!r} holds {'NaN' if np.isnan(wide).any() else 'infinity'}", tensor=name
+            )
     else:
         numbers = values.view(np.uint8) if dtype == "BOOL" else values
         low, high = (0, 1) if bound == "BOOL" else (np.iinfo(DTYPES[bound]).min, np.iinfo(DTYPES[bound]).max)
         if low <= int(numbers.min()) and int(numbers.max()) <= high:
             return
     raise NotFinite(
-        f"tensor {name!r} holds a value beyond the range of the model's type, {DTYPES[bound].name}"
+        f"tensor {name!r} holds a value beyond the range of the model's type, {DTYPES[bound].name}",
+        tensor=name,
     )
 
 

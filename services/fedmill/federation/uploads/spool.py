@@ -1,4 +1,4 @@
-"""A tensor file on its way in: checked, hashed and written as it streams, and never held whole."""
+"""Writes an upload to disk as it streams, hashing and checking it on the way."""
 
 import ctypes
 import hashlib

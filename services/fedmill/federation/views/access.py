@@ -7,7 +7,7 @@ from pydantic import Field
 from sqlalchemy import select
 
 from fedmill.federation import workers
-from fedmill.federation.tokens import Role
+from fedmill.federation.access.tokens import Role
 from fedmill.federation.views.base import Page, RunName, SiteName, View, Window, page
 from fedmill.storage import tables
 from fedmill.storage.store import Transaction

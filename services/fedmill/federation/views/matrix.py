@@ -2,7 +2,8 @@
 
 from sqlalchemy import select
 
-from fedmill.federation import evaluations, inventory, tally
+from fedmill.federation import tally
+from fedmill.federation.models import evaluations, inventory
 from fedmill.federation.views.base import Metrics, ModelName, SiteName, View
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Evaluation, Model, Report, Run

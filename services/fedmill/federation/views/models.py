@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import Field
 from sqlalchemy import select
 
-from fedmill.federation import inventory, tally
+from fedmill.federation import tally
+from fedmill.federation.models import inventory
 from fedmill.federation.views.base import (
     Digest,
     Metrics,

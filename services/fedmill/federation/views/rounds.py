@@ -7,7 +7,8 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import undefer
 
-from fedmill.federation import sampling, tally
+from fedmill.federation import tally
+from fedmill.federation.rounds import sampling
 from fedmill.federation.states import RoundState, RunState
 from fedmill.federation.views.base import (
     Digest,

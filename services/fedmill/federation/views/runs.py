@@ -1,12 +1,15 @@
 """Runs."""
 
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import Field
 from sqlalchemy import select
 
+from fedmill.federation.access.authorization import visible
+from fedmill.federation.access.tokens import Caller
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.states import RunState
 from fedmill.federation.views import waiting
@@ -56,20 +59,17 @@ def show(tx: Transaction, run: tables.Run) -> Run:
     return Run.of(
         run,
         waiting_for=waiting.sentence(tx, run),
-        spec=spec.model_dump(mode="json") | {"updates_per_round": spec.wanted, "min_updates": spec.needed},
+        spec=spec.model_dump(mode="json") | spec.quorum._asdict(),
         total_rounds=run.round_limit,
         current_round=min(run.ended_rounds + 1, run.opened_rounds) or None,
         contract_counts=counts if spec.contract else None,
     )
 
 
-def list_runs(tx: Transaction, site: str | None, window: Window) -> Page[Run | RunOutline]:
-    """Every run, or the outlines of those that a site takes part in."""
-    if site is None:
-        return page(
-            tx, select(tables.Run), tables.Run.id, window, lambda rows: [show(tx, row) for row in rows]
-        )
+def list_runs(tx: Transaction, caller: Caller, window: Window) -> Page[Run | RunOutline]:
+    """The runs that the caller can see. A site gets only their outlines."""
     later = tx.scalars(select(tables.Run).where(tables.Run.id > window.after).order_by(tables.Run.id)).all()
-    own = list(islice((run.id for run in later if spec_of(run).admits(site)), window.limit + 1))
-    query = select(tables.Run).where(tables.Run.id.in_(own))
-    return page(tx, query, tables.Run.id, window, lambda rows: [RunOutline.of(row) for row in rows])
+    ids = [run.id for run in islice(visible(caller, later), window.limit + 1)]
+    query = select(tables.Run).where(tables.Run.id.in_(ids))
+    view = RunOutline.of if caller.site else partial(show, tx)
+    return page(tx, query, tables.Run.id, window, lambda rows: list(map(view, rows)))

@@ -8,6 +8,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, bindparam, select
 
 from fedmill.federation.lookup import spec_of
+from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.states import TaskKind, TaskState
 from fedmill.federation.views.base import (
     Digest,
@@ -128,6 +129,7 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
     spec = spec_of(run)
     setting = tx.execute(_SETTING, {"run_id": run.id, "model": task.model, "round": task.round}).one()
     trains = task.kind == TaskKind.TRAIN
+    round_deadline = None if protocol_of(run).tasks_outlive_rounds else setting.deadline_at
     return Task.of(
         task,
         id=task.uid,
@@ -136,14 +138,14 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
         model_sha256=setting.sha256,
         model_size=setting.size,
         config=setting.config if trains else spec.config,
-        deadline=(None if spec.is_async else setting.deadline_at) if trains else run.finish_by,
+        deadline=round_deadline if trains else run.finish_by,
         last_accepted=task.last_accepted or task.last_counted,
         frozen=spec.frozen,
         local=spec.local,
         buffers=spec.buffers,
         compression=spec.compression,
         data=spec.data and spec.data.descriptor(task.site),
-        contract=spec.terms("update" if trains else "report"),
+        contract=spec.terms(TaskKind(task.kind).answer),
     )
 
 

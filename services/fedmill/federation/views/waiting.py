@@ -1,13 +1,16 @@
-"""One plain sentence on what a run is waiting for."""
+"""Builds ``waiting_for``, one sentence on what a run is waiting for."""
 
 from collections import defaultdict
 from datetime import datetime
 
 from sqlalchemy import select
 
-from fedmill.federation import evaluations, jobs, rounds, sampling, workers
+from fedmill.federation import lookup, workers
+from fedmill.federation.jobs import verify
 from fedmill.federation.lookup import spec_of
+from fedmill.federation.models import evaluations
 from fedmill.federation.names import listing
+from fedmill.federation.rounds import sampling
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Evaluator, Job, Round, Run, Site, Task, Update, now
@@ -23,7 +26,7 @@ def sentence(tx: Transaction, run: Run) -> str | None:
         return "Waiting to be started." if run.latest else "Waiting for its initial model."
     if run.state == RunState.PAUSED:
         return f"Paused until it is resumed{f', because {run.reason}' if run.reason else ''}."
-    live = rounds.live(tx, run)
+    live = lookup.live_rounds(tx, run)
     if not live:
         return f"Training is over; {_for_reports(tx, run)}."
     round = live[0]
@@ -39,7 +42,7 @@ def sentence(tx: Transaction, run: Run) -> str | None:
 
 
 def _for_worker(tx: Transaction, run: Run) -> str:
-    of_run = select(Job).where(Job.run_id == run.id, ~Job.done, Job.stage != jobs.VERIFY)
+    of_run = select(Job).where(Job.run_id == run.id, ~Job.done, Job.stage != verify.STAGE)
     pending = tx.scalars(of_run.order_by(Job.id)).all()
     error = next((f" (the last try failed: {job.error})" for job in pending if job.error), "")
     if holders := {job.worker for job in pending if job.worker and job.fence and job.available_at > now()}:

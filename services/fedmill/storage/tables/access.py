@@ -1,4 +1,4 @@
-"""Who is who, and what they did."""
+"""Sites, tokens and the event log."""
 
 from datetime import datetime
 

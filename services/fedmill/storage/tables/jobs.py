@@ -1,4 +1,4 @@
-"""Workers and their work."""
+"""Jobs and workers."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from fedmill.storage.tables.runs import round_key
 
 
 class Job(Table):
-    """One stage of a round, or one shard of it. Removed when its round needs it no more."""
+    """Work on one round for a worker. ``stage`` says which kind of job it is."""
 
     __tablename__ = "jobs"
     __table_args__ = (round_key(), UniqueConstraint("run_id", "round", "stage", "shard"))
@@ -19,7 +19,8 @@ class Job(Table):
     run_id: Mapped[int]
     round: Mapped[int]
     stage: Mapped[str]
-    shard: Mapped[int]
+    item: Mapped[int] = mapped_column("shard")
+    """Tells the jobs of one stage apart: a shard's index, or whatever else the job's kind numbers them by."""
     device: Mapped[str]
     """auto, cpu or cuda."""
     attempts: Mapped[Count]

@@ -41,8 +41,12 @@ class Run(Table):
     started_at: Mapped[datetime | None]
     paused_at: Mapped[datetime | None]
     finish_by: Mapped[datetime | None]
-    """Set while the run waits for its last reports."""
     ended_at: Mapped[datetime | None]
+
+    @property
+    def is_finishing(self) -> bool:
+        """Its rounds are done, and it waits for its last reports until ``finish_by``."""
+        return self.finish_by is not None
 
 
 class Round(Table):
@@ -93,6 +97,11 @@ class Round(Table):
     closed_at: Mapped[datetime | None]
     claimed_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+
+    @property
+    def awaits_job(self) -> bool:
+        """It has closed, and no job has been queued for it yet."""
+        return self.closed_at is not None and self.base is None
 
 
 def round_key() -> ForeignKeyConstraint:

@@ -1,0 +1,1 @@
+"""Reads and writes spec files and weight files."""

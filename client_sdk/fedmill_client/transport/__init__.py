@@ -1,0 +1,1 @@
+"""HTTP to the coordinator: retries, and resumable uploads and downloads."""

@@ -1,0 +1,215 @@
+"""HTTP to the coordinator: retries with backoff, and problem documents raised as typed errors."""
+
+import json
+import logging
+import os
+import random
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+import tenacity
+
+from fedmill_client import errors
+from fedmill_client.errors import FedmillError, Invalid, Transient, Unavailable
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+BRIEF = 10.0
+"""Seconds for which a call is retried while someone is waiting for its answer."""
+ENDLESS = float("inf")
+"""A site's work is retried until the coordinator is back."""
+SILENCE_SECONDS = 60.0
+READ_BYTES = 1 << 20
+
+log = logging.getLogger("fedmill_client")
+_ERRORS = {
+    kind.code: kind for kind in vars(errors).values() if isinstance(kind, type) and hasattr(kind, "code")
+}
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=5)
+
+
+class _MaybeDone(Unavailable):
+    """The request may have taken effect though no answer came."""
+
+
+def path(*segments: object) -> str:
+    """A route under ``/v1``, in which a user's text is always one segment."""
+    if any(segment in ("", ".", "..") for segment in segments):
+        raise Invalid("a name cannot be empty, '.' or '..'")
+    return "/v1/" + "/".join(quote(str(segment), safe="") for segment in segments)
+
+
+class Connection:
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        ca: PathLike | None,
+        cert: PathLike | tuple[PathLike, PathLike] | None,
+        patience: float | None,
+    ) -> None:
+        try:
+            address = httpx.URL(url.strip())
+        except httpx.InvalidURL as error:
+            raise Invalid(f"the coordinator's URL is not valid: {error}") from None
+        if address.scheme not in ("http", "https") or not address.host:
+            raise Invalid(f"the coordinator's URL must begin with http:// or https://, unlike {url!r}")
+        if not (token.strip().isascii() and token.strip().isprintable()):
+            raise Invalid("the token holds characters that no token has; copy it again")
+        self.url = str(address).rstrip("/")
+        self._patience = patience
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {token.strip()}"},
+            verify=_tls(ca, cert) if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            trust_env=address.host not in ("127.0.0.1", "::1", "localhost"),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    @contextmanager
+    def stream(
+        self, method: str, route: str, *, silence: float = 0, **request: Any
+    ) -> Iterator[httpx.Response]:
+        """One attempt. ``silence`` is how much longer than usual the coordinator may take to answer."""
+        request["params"] = {
+            key: value for key, value in request.get("params", {}).items() if value is not None
+        }
+        timeout = httpx.Timeout(SILENCE_SECONDS + silence, connect=10)
+        try:
+            with self._http.stream(method, route, timeout=timeout, **request) as response:
+                if response.status_code >= 300:
+                    raise _error_of(response)
+                _widen_reads(response)
+                yield response
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Invalid(f"cannot trust {self.url}: {error}; for a private CA, set FEDMILL_CA") from None
+            raise Unavailable(f"cannot reach the coordinator at {self.url}: {error}") from error
+        except httpx.TransportError as error:
+            raise _MaybeDone(f"lost the connection to {self.url}: {error or type(error).__name__}") from error
+
+    def send(self, method: str, route: str, **request: Any) -> httpx.Response:
+        with self.stream(method, route, **request) as response:
+            response.read()
+            return response
+
+    def retry(self, attempt: Callable[[], T], patience: float = BRIEF, *, repeatable: bool = True) -> T:
+        """Tries until an error is not transient or ``patience``, which the client's own overrides, runs out."""
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: (
+                    isinstance(error, Transient) and (repeatable or not isinstance(error, _MaybeDone))
+                )
+            ),
+            stop=tenacity.stop_before_delay(patience if self._patience is None else self._patience),
+            wait=_pause,
+            before_sleep=_warn,
+            reraise=True,
+        )(attempt)
+
+    def call(
+        self,
+        method: str,
+        route: str,
+        body: Any = None,
+        *,
+        patience: float = BRIEF,
+        repeatable: bool = True,
+        **params: Any,
+    ) -> Any:
+        """JSON in and out. A call that is not ``repeatable`` is not sent again if it may have taken effect."""
+        content = None if body is None else json.dumps(body, default=_plain)
+        headers = {} if body is None else {"Content-Type": "application/json"}
+        response = self.retry(
+            lambda: self.send(method, route, params=params, content=content, headers=headers),
+            patience,
+            repeatable=repeatable,
+        )
+        return self.json(response)
+
+    def json(self, response: httpx.Response) -> Any:
+        try:
+            return None if response.status_code == 204 else response.json()
+        except ValueError:
+            raise Invalid(f"{self.url} did not answer as a fedmill coordinator does; check the URL") from None
+
+    def text(self, route: str, **params: Any) -> str:
+        return self.retry(lambda: self.send("GET", route, params=params)).text
+
+    def items(self, route: str, **params: Any) -> Iterator[dict[str, Any]]:
+        """Every item of a list, page by page."""
+        while True:
+            page = self.call("GET", route, limit=1000, **params)
+            yield from page["items"]
+            if page["next"] is None:
+                return
+            params["cursor"] = page["next"]
+
+
+def _tls(ca: PathLike | None, cert: PathLike | tuple[PathLike, PathLike] | None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=ca) if ca else httpx.create_ssl_context()
+        if cert:
+            context.load_cert_chain(*(cert if isinstance(cert, tuple) else (cert,)))
+    except OSError as error:
+        raise Invalid(f"cannot use the TLS files (ca={ca}, cert={cert}): {error}") from None
+    return context
+
+
+def _widen_reads(response: httpx.Response) -> None:
+    """httpx reads 64 KiB at a time and has no setting for it, which makes a download cost half as much again.
+
+    This changes one connection of our own. Under TLS a read brings one record, however much is asked for.
+    """
+    if response.url.scheme == "http" and response.headers.get("content-type") == "application/octet-stream":
+        stream = response.extensions["network_stream"]
+        stream.read = lambda _, timeout=None: type(stream).read(stream, READ_BYTES, timeout)
+
+
+def _error_of(response: httpx.Response) -> FedmillError:
+    status = response.status_code
+    # What does not come from the coordinator comes from a proxy, or from something else at that address.
+    fallback = Unavailable if status in (408, 429, 502, 503, 504) else FedmillError
+    response.read()
+    if response.headers.get("content-type") == "application/problem+json":
+        problem = response.json()
+        # A fault in the coordinator may pass, or be mended, and a site's training is worth waiting for that.
+        kind = _MaybeDone if status == 500 else _ERRORS.get(problem.get("code"), fallback)
+        error: FedmillError = kind(problem.get("detail", ""))
+        error.tensor = problem.get("tensor")
+    else:
+        error = fallback(f"{response.url.copy_with(query=None)} answered {status} {response.reason_phrase}")
+    if response.headers.get("retry-after", "").isdecimal():
+        error.retry_after = int(response.headers["retry-after"])
+    return error
+
+
+def _failure(state: tenacity.RetryCallState) -> FedmillError:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, FedmillError)
+    return error
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    """With jitter, so that sites that were turned away together do not come back together."""
+    return _failure(state).retry_after * random.SystemRandom().uniform(1, 2) + _BACKOFF(state)
+
+
+def _warn(state: tenacity.RetryCallState) -> None:
+    if state.attempt_number % 50 == 5:
+        log.warning("%s; still trying", _failure(state))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise Invalid(
+        f"a {type(value).__name__} cannot be sent here; use plain numbers, strings, lists and dicts"
+    )

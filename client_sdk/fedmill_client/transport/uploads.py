@@ -1,0 +1,164 @@
+"""Sending a tensor file: in one request where that is cheapest, else in parts that survive a broken link."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from fedmill_client.errors import Conflict, DigestMismatch, Interrupted, Invalid, Transient, Unavailable
+from fedmill_client.transport import progress
+from fedmill_client.transport.connection import Connection
+from fedmill_client.wire.tensors import TensorFile
+
+PART_BYTES = 16 << 20
+SMALLEST_PART_BYTES = 256 << 10
+"""Each break of the link halves the parts, down to this, and each success lets them grow again."""
+MAX_PARTS = 10_000
+WHOLE_UP_TO_BYTES = 128 << 20
+"""A file up to this size is first tried in one request, which spares the coordinator a copy."""
+SLOWEST_STORAGE = 5e6
+"""Bytes a second. The coordinator is silent while it makes the file durable."""
+
+
+def upload(connection: Connection, route: str, file: TensorFile, patience: float, **params: Any) -> Any:
+    """Returns the coordinator's answer. ``patience`` bounds each outage, not the whole upload."""
+    with progress.transfer("uploading", file.size) as show:
+        transfer = _Upload(connection, route, file, params, show)
+        while transfer.answer is None:
+            try:
+                transfer.step()
+            except Transient as error:
+                # The clock starts here: on a slow link, the request that broke may have taken minutes.
+                connection.retry(_after(error, transfer.step), patience)
+        return transfer.answer
+
+
+class _Upload:
+    """Each ``step`` is one request, and one that fails leaves the upload ready for the next."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        route: str,
+        file: TensorFile,
+        params: dict[str, Any],
+        show: Callable[[int], None],
+    ) -> None:
+        self._connection, self._route, self._file, self._show = connection, route, file, show
+        self._params = {**params, "sha256": _sha256(file.chunks())}
+        self._part_bytes = PART_BYTES
+        self._whole = file.size <= WHOLE_UP_TO_BYTES
+        # The size and digest of each part that the coordinator has, or None if it must be asked.
+        self._arrived: dict[int, tuple[int, str]] | None = {} if file.size <= PART_BYTES else None
+        self._count = self._offset = 0
+        self._wanted, self._was_short = True, False
+        self.answer: Any = None
+
+    def step(self) -> None:
+        try:
+            if self._arrived is None:
+                self._list()
+            elif self._whole:
+                self.answer = self._put(self._route, 0, self._file.size, self._params)
+            elif self._wanted and self._offset < self._file.size:
+                self._send_part(self._arrived)
+            else:
+                self._join()
+        except DigestMismatch:
+            if _sha256(self._file.chunks()) != self._params["sha256"]:
+                raise Invalid("the tensors changed while they were being sent; stop training first") from None
+            raise
+
+    def _list(self) -> None:
+        try:
+            listed = self._connection.json(self._connection.send("GET", f"{self._route}/parts"))["items"]
+        except Conflict:
+            listed, self._wanted = [], False  # The answer to joining says whether that is good or bad.
+        self._arrived = {part["number"]: (part["size"], part["sha256"]) for part in listed}
+        self._whole = self._whole and self._wanted and not listed
+        self._count = self._offset = 0
+
+    def _send_part(self, arrived: dict[int, tuple[int, str]]) -> None:
+        number, start, left = self._count + 1, self._offset, self._file.size - self._offset
+        size, digest = arrived.pop(number, (0, ""))
+        if not 0 < size <= left or _sha256(self._file.chunks(start, start + size)) != digest:
+            # No larger than the part that it replaces, so that old and new together stay within the limit.
+            size = min(size or left, left, self._part_bytes)
+            size = max(size, -(-left // (MAX_PARTS - self._count)))
+            digest = _sha256(self._file.chunks(start, start + size))
+            try:
+                self._put(f"{self._route}/parts/{number}", start, start + size, {"sha256": digest})
+            except Conflict:
+                self._wanted = False
+            self._part_bytes = min(self._part_bytes * 9 // 8, PART_BYTES)
+        self._count, self._offset = number, start + size
+        self._show(self._offset)
+
+    def _join(self) -> None:
+        params = {**self._params, "count": max(self._count, 1)}
+        try:
+            response = self._connection.send(
+                "POST", f"{self._route}/parts", params=params, silence=self._file.size / SLOWEST_STORAGE
+            )
+        except DigestMismatch:
+            # Each part arrived whole, so one has been damaged since. All are sent again.
+            self._arrived, self._count, self._offset = {}, 0, 0
+            raise
+        except Conflict as error:
+            # A part is missing: it may be that an earlier join, whose reply was lost, has just used it.
+            if type(error) is not Conflict or self._was_short or not self._wanted:
+                raise
+            self._arrived, self._was_short = None, True
+        except Unavailable:
+            self._was_short = False
+            raise
+        else:
+            self.answer = self._connection.json(response)
+
+    def _put(self, route: str, start: int, end: int, params: dict[str, Any]) -> Any:
+        began = False
+
+        def body() -> Iterator[memoryview]:
+            nonlocal began
+            began, done = True, start
+            for chunk in self._file.chunks(start, end):
+                yield chunk
+                done += len(chunk)
+                self._show(done)
+
+        try:
+            response = self._connection.send(
+                "PUT",
+                route,
+                params=params,
+                content=body(),
+                headers={"Content-Length": str(end - start), "Content-Type": "application/octet-stream"},
+                silence=(end - start) / SLOWEST_STORAGE,
+            )
+        except Transient as error:
+            # A coordinator that is busy or full says when to come back. Anything else is the link's doing.
+            link_broke = began and (isinstance(error, Interrupted | DigestMismatch) or not error.retry_after)
+            if link_broke and end - start > SMALLEST_PART_BYTES:
+                self._part_bytes = max(min((end - start) // 2, PART_BYTES), SMALLEST_PART_BYTES)
+                if self._whole:
+                    self._whole, self._arrived = False, None
+            raise
+        return self._connection.json(response)
+
+
+def _after(error: Transient, attempt: Callable[[], None]) -> Callable[[], None]:
+    """An attempt whose first try has failed already, so that a retry begins with the proper pause."""
+    failures = [error]
+
+    def again() -> None:
+        if failures:
+            raise failures.pop()
+        attempt()
+
+    return again
+
+
+def _sha256(chunks: Iterable[memoryview]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()

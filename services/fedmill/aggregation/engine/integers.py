@@ -1,0 +1,85 @@
+"""Integer and boolean tensors, aggregated exactly: in int64 while that is safe, then in Python's integers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedmill.aggregation.files.deltas import Deltas
+from fedmill.aggregation.files.reading import File
+from fedmill.aggregation.files.tiles import Tile, width_for
+from fedmill_client.wire.dtypes import DTYPES
+
+SAFE = 1 << 60
+"""Sums of a few values below this do not overflow int64."""
+VALUE_BYTES = 32
+"""Room for a value and its temporaries."""
+
+
+def integer_mean(deltas: Deltas, tile: Tile, weights: Sequence[int]) -> NDArray[Any]:
+    return _saturate(_divide(_weighted_total(deltas, tile, weights), sum(weights)), tile)
+
+
+def integer_sum(deltas: Deltas, tile: Tile) -> NDArray[Any]:
+    """x + Σ (value − x)."""
+    count = len(deltas.rows)
+    total = _weighted_total(deltas, tile, [1] * count)
+    return _saturate(total - _fit(_read(deltas.model, tile), count) * (count - 1), tile)
+
+
+def integer_median(deltas: Deltas, tile: Tile) -> NDArray[Any]:
+    count = len(deltas.rows)
+    values = _values(deltas, tile, range(count))
+    values.sort(axis=0)
+    return _saturate(_divide(values[(count - 1) // 2] + values[count // 2], 2), tile)
+
+
+def _weighted_total(deltas: Deltas, tile: Tile, weights: Sequence[int]) -> NDArray[Any]:
+    total, weight = np.zeros(tile.width, np.int64), sum(weights)
+    batch = width_for(tile.width, VALUE_BYTES)
+    for start in range(0, len(weights), batch):
+        values = _fit(_values(deltas, tile, range(len(weights))[start : start + batch]), weight)
+        total = total + np.array(weights[start : start + batch], values.dtype) @ values
+    return total
+
+
+def _values(deltas: Deltas, tile: Tile, rows: range) -> NDArray[Any]:
+    """The sites' own values, one line a row."""
+    model = _read(deltas.model, tile)
+
+    def line(index: int) -> NDArray[Any]:
+        row = deltas.rows[index]
+        sent = _read(row.file, tile)
+        return sent + (_read(row.base, tile) if row.base else model) if row.update.delta else sent
+
+    return np.stack(deltas.each(line, rows))
+
+
+def _read(file: File, tile: Tile) -> NDArray[Any]:
+    spans = file.index.spans(tile)
+    out = np.empty(tile.width, object if any(span.dtype == np.uint64 for span in spans) else np.int64)
+    file.read(spans, out)
+    return _fit(out, 1)
+
+
+def _fit(values: NDArray[Any], factor: int) -> NDArray[Any]:
+    """The values in a type in which they can be multiplied by ``factor``."""
+    largest = max(1, int(values.max()), -int(values.min()))
+    return values.astype(np.int64 if largest * factor < SAFE else object, copy=False)
+
+
+def _divide(total: NDArray[Any], divisor: int) -> NDArray[Any]:
+    """Rounded to nearest, ties to even."""
+    quotient, twice = total // divisor, total % divisor * 2
+    up = (twice > divisor) | ((twice == divisor) & (quotient % 2 == 1))
+    result: NDArray[Any] = quotient + up.astype(quotient.dtype)
+    return result
+
+
+def _saturate(values: NDArray[Any], tile: Tile) -> NDArray[Any]:
+    dtype = DTYPES[tile.dtype]
+    low, high = (0, 1) if tile.dtype == "BOOL" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if values.dtype != object:
+        high = min(high, np.iinfo(np.int64).max)
+    return values.clip(low, high).astype(dtype)

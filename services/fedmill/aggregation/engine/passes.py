@@ -1,0 +1,172 @@
+"""The passes of one round, strung together in one job or cut into shards by column range."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fedmill.aggregation.engine.assemble import assemble, slot_layout
+from fedmill.aggregation.engine.combine import Combiner, Part, ranks_integers
+from fedmill.aggregation.engine.integers import VALUE_BYTES
+from fedmill.aggregation.engine.parallel import in_order, thread_count
+from fedmill.aggregation.engine.plan import Plan, make_plan
+from fedmill.aggregation.engine.shards import Shard, write_shard
+from fedmill.aggregation.engine.survey import Surveyor
+from fedmill.aggregation.files.deltas import Deltas
+from fedmill.aggregation.files.reading import File, Opener
+from fedmill.aggregation.files.tiles import MATRIX_BYTES, Tile, cut, divide, group_tensors, width_for
+from fedmill.aggregation.files.writing import ModelWriter
+from fedmill.aggregation.kernels.base import kernels_for
+from fedmill.aggregation.method import Method
+from fedmill.aggregation.method.rules.base import Middle
+from fedmill.aggregation.records import Floats, Result, Source, State
+from fedmill_client.errors import TensorMismatch
+from fedmill_client.wire.header import Header, build_header
+
+THREAD_BYTES = 48 << 20
+"""What a thread holds of a tile that it reads a few rows at a time, with the results that wait their turn."""
+
+
+class Passes:
+    def __init__(
+        self, method: Method, deltas: Deltas, state: State, device: str, threads: int | None, expected: int
+    ) -> None:
+        self._method, self._deltas, self._state = method, deltas, state
+        self._device, self._threads, self._expected = device, threads, expected
+        self._count = len(deltas.updates)
+        layout = deltas.model.index.header.layout
+        method.check_layout(layout)
+        self._prefix, self._header = build_header(layout)
+        self._groups = group_tensors(self._header, method.frozen, method.buffers)
+
+    def whole(self, out: Path, state_out: Path) -> Result:
+        totals = None
+        if self._method.surveys:
+            with self._survey(0, 1) as partials:
+                totals = self._surveyor().total(partials)
+        combiner = self._combiner(self._plan(totals))
+        del totals
+        tiles = self._tiles(combiner)
+        with self._combine(combiner, tiles) as parts:
+            return self._assemble(combiner, zip(tiles, parts, strict=True), out, state_out)
+
+    def survey_shard(self, index: int, shards: int, out: Path) -> None:
+        with self._survey(index, shards) as partials:
+            write_shard(out, partials)
+
+    def plan_shards(self, surveys: Sequence[Source], out: Path) -> None:
+        surveyor = self._surveyor()
+        size = 8 * surveyor.shape[0] * surveyor.shape[1]
+
+        def partials() -> Iterator[Floats]:
+            for index, source in enumerate(surveys):
+                shard = Shard(source, size * len(surveyor.segments(index, len(surveys))))
+                for offset in range(0, shard.size, size):
+                    yield shard.array(offset, surveyor.shape, np.float64)
+
+        write_shard(out, [np.frombuffer(self._plan(surveyor.total(partials())).to_bytes(), np.uint8)])
+
+    def combine_shard(self, plan: Sequence[Source], index: int, shards: int, out: Path) -> None:
+        combiner = self._combiner(self._stored_plan(plan))
+        tiles = _share_out(combiner, self._tiles(combiner), shards)[index]
+        with self._combine(combiner, tiles) as parts:
+            pairs = zip(tiles, parts, strict=True)
+            write_shard(out, (part[name] for tile, part in pairs for name in combiner.outputs(tile)))
+
+    def assemble_shards(
+        self, plan: Sequence[Source], combined: Sequence[Source], out: Path, state_out: Path
+    ) -> Result:
+        combiner = self._combiner(self._stored_plan(plan))
+        tiles = self._tiles(combiner)
+        places: dict[Tile, tuple[Shard, int]] = {}
+        for source, share in zip(combined, _share_out(combiner, tiles, len(combined)), strict=True):
+            sizes = [
+                sum(dtype.itemsize * size for dtype, size in combiner.outputs(t).values()) for t in share
+            ]
+            shard, offset = Shard(source, sum(sizes)), 0
+            for tile, size in zip(share, sizes, strict=True):
+                places[tile], offset = (shard, offset), offset + size
+
+        def fetch(tile: Tile) -> Part:
+            if tile not in places:
+                return combiner.carry_over(tile)
+            part = {name: np.empty(size, dtype) for name, (dtype, size) in combiner.outputs(tile).items()}
+            shard, offset = places[tile]
+            shard.read(offset, part.values())
+            return part
+
+        # These threads only wait for reads.
+        with in_order(fetch, tiles, 8 if self._deltas.remote else 1) as parts:
+            return self._assemble(combiner, zip(tiles, parts, strict=True), out, state_out)
+
+    def _surveyor(self) -> Surveyor:
+        gram = self._method.aggregator.needs == "gram"
+        tiles = cut(self._header, self._groups, width_for(self._count if gram else 1), width_for(1))
+        return Surveyor(self._deltas, tiles, gram, peaks=bool(self._method.filters))
+
+    def _survey(self, index: int, shards: int) -> AbstractContextManager[Iterator[Floats]]:
+        surveyor = self._surveyor()
+        # A thread has a Gram matrix in hand and two waiting.
+        held = 2 * MATRIX_BYTES + 4 * 8 * self._count**2 if surveyor.gram else THREAD_BYTES
+        threads = self._thread_count(surveyor.tiles, held)
+        return closing(surveyor.survey(surveyor.segments(index, shards), kernels_for(self._device), threads))
+
+    def _plan(self, totals: Floats | None) -> Plan:
+        values = self._state.values
+        if self._state.tensors is None and self._method.optimizer.slots:
+            values = {**values, "steps": 0}
+        return make_plan(self._method, self._deltas.updates, totals, values)
+
+    def _stored_plan(self, plan: Sequence[Source]) -> Plan:
+        if not self._method.surveys:
+            return self._plan(None)
+        shard = Shard(plan[0])
+        return Plan.from_bytes(shard.array(0, (shard.size,), np.uint8).tobytes())
+
+    def _combiner(self, plan: Plan) -> Combiner:
+        return Combiner(self._method, self._deltas, plan, self._expected)
+
+    def _tiles(self, combiner: Combiner) -> list[Tile]:
+        floats = width_for(self._count if isinstance(combiner.plan.recipe, Middle) else 1)
+        integers = width_for(self._count if ranks_integers(self._method, combiner.plan) else 16, VALUE_BYTES)
+        return cut(self._header, self._groups, floats, integers)
+
+    def _combine(self, combiner: Combiner, tiles: list[Tile]) -> AbstractContextManager[Iterator[Part]]:
+        held = THREAD_BYTES * (2 if self._method.optimizer.slots or combiner.reads else 1)
+        held += MATRIX_BYTES if isinstance(combiner.plan.recipe, Middle) else 0
+        combine = partial(combiner.combine, kernels=kernels_for(self._device), slots=self._stored_slots())
+        return in_order(combine, tiles, self._thread_count(tiles, held))
+
+    def _stored_slots(self) -> File | None:
+        layout = slot_layout(self._method.optimizer.slots, self._header, self._groups)
+        if not layout or self._state.tensors is None:
+            return None
+
+        def check(header: Header) -> None:
+            found = header.layout
+            for name, form in layout.items():
+                if found.get(name) != form:
+                    raise TensorMismatch(
+                        f"tensor {name!r} is missing or does not fit this model and optimizer", tensor=name
+                    )
+
+        return self._deltas.open("the optimizer's state", self._state.tensors, Opener(check))
+
+    def _thread_count(self, tiles: Sequence[Tile], held: int) -> int:
+        # Opened here, before any thread asks, and even if no tile would have found a fault in them.
+        rows = self._deltas.rows
+        return thread_count(self._threads, held, len(rows) * sum(tile.width for tile in tiles))
+
+    def _assemble(
+        self, combiner: Combiner, parts: Iterator[tuple[Tile, Part]], out: Path, state_out: Path
+    ) -> Result:
+        return assemble(
+            combiner, self._groups, parts, ModelWriter(out, self._prefix, self._header), state_out
+        )
+
+
+def _share_out(combiner: Combiner, tiles: list[Tile], shards: int) -> list[list[Tile]]:
+    """Each shard's tiles. What is carried over goes straight from the model to the next."""
+    return divide((tile for tile in tiles if not combiner.carried_over(tile)), shards)

@@ -1,0 +1,95 @@
+"""Between the passes: the filters and the rule turn a survey into a scale for each row and a recipe."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedmill.aggregation.engine.reporting import to_json
+from fedmill.aggregation.method import Method
+from fedmill.aggregation.method.filters import Clip
+from fedmill.aggregation.method.rules.base import Average, Middle, Recipe, Total
+from fedmill.aggregation.records import Floats, Json, Survey, Update
+from fedmill_client.errors import Invalid
+
+RECIPES = {recipe.__name__: recipe for recipe in (Average, Total, Middle)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """``state`` is the next round's values."""
+
+    scales: Floats
+    recipe: Recipe
+    measurements: dict[str, Any]
+    state: dict[str, Any]
+
+    def to_bytes(self) -> bytes:
+        recipe = [type(self.recipe).__name__, vars(self.recipe)]
+        return json.dumps(to_json([self.scales, recipe, self.measurements, self.state])).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Plan":
+        scales, (kind, fields), measurements, state = json.loads(data)
+        return cls(np.array(scales, np.float64), RECIPES[kind](**fields), measurements, state)
+
+
+def make_plan(method: Method, updates: Sequence[Update], totals: Floats | None, state: Json) -> Plan:
+    """``totals`` is the surveyor's, or None if the method needs none."""
+    count = len(updates)
+    totals = np.full((2, count), np.nan) if totals is None else totals
+    sites, examples = tuple(update.site for update in updates), tuple(update.examples for update in updates)
+    survey = Survey(sites, examples, totals[0], totals[1], totals[2:])
+    scales = np.ones(count)
+    measurements: dict[str, Any] = {}
+    next_state: dict[str, Any] = {"steps": state.get("steps", 0) + 1}
+
+    def keep(key: str, figures: Json, values: Json) -> None:
+        for name, figure in to_json(figures).items():
+            label, repeat = name, 1
+            while label in measurements:
+                repeat += 1
+                label = f"{name}_{repeat}"
+            measurements[label] = figure
+        if values:
+            next_state[key] = to_json(values)
+
+    filters = [*method.filters, *([Clip(norm=method.privacy.clip_norm)] if method.privacy else [])]
+    with np.errstate(all="ignore"):
+        for index, step in enumerate(filters):
+            key = f"filters.{index}.{step.type}"
+            scaling = step.apply(survey, state.get(key, {}))
+            factors = np.asarray(scaling.scales, np.float64)
+            if factors.shape != (count,) or not ((factors >= 0) & (factors <= 1)).all():
+                raise Invalid(f"the filter {step.type} must give each of {count} deltas a scale from 0 to 1")
+            scales, survey = scales * factors, survey.scaled(factors)
+            keep(key, scaling.measurements, scaling.state)
+        if method.privacy:
+            return Plan(scales, Total(), measurements, next_state)
+        key = f"aggregator.{method.aggregator.type}"
+        decision = method.aggregator.decide(survey, state.get(key, {}))
+    if fault := _fault(decision.recipe, count):
+        raise Invalid(f"the recipe of the aggregator {method.aggregator.type} {fault}")
+    keep(key, decision.measurements, decision.state)
+    return Plan(scales, decision.recipe, measurements, next_state)
+
+
+def _fault(recipe: Recipe, count: int) -> str | None:
+    """The kernels do not check bounds, so a plugin's recipe is checked here."""
+    if isinstance(recipe, Average):
+        weights = np.asarray(recipe.weights, np.float64)
+        if weights.shape != (count,) or not ((weights >= 0).all() and 0 < weights.sum() < np.inf):
+            return f"needs {count} finite weights, none negative and not all zero"
+    elif isinstance(recipe, Middle):
+        rows = range(count) if recipe.rows is None else recipe.rows
+        if len(set(rows) & set(range(count))) != len(rows):
+            return f"needs different rows, from 0 to {count - 1}"
+        if recipe.keep not in range(1, len(rows) + 1) or (
+            (len(rows) - recipe.keep) % 2 and not recipe.nearest
+        ):
+            return f"cannot keep the middle {recipe.keep} of {len(rows)} rows"
+    elif not isinstance(recipe, Total):
+        return "must be an Average, a Total or a Middle"
+    return None

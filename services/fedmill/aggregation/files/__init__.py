@@ -1,0 +1,1 @@
+"""Reading and writing safetensors files a tile at a time."""

@@ -1,0 +1,137 @@
+"""The keys of a spec that say how updates become the next model, and which of them go together."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from fedmill.aggregation.method.filters import FILTERS, Filter
+from fedmill.aggregation.method.measurements import MEASUREMENTS, Measurement
+from fedmill.aggregation.method.optimizers import OPTIMIZERS, Optimizer, Sgd
+from fedmill.aggregation.method.privacy import Privacy
+from fedmill.aggregation.method.rules import RULES
+from fedmill.aggregation.method.rules.base import MAX_GRAM_UPDATES, Rule
+from fedmill.aggregation.method.rules.linear import Mean
+from fedmill_client.errors import InvalidSpec
+from fedmill_client.wire.dtypes import FLOATS
+from fedmill_client.wire.header import MAX_NAME_LENGTH, Layout
+from fedmill_client.wire.patterns import matches
+
+
+def _as_list(value: Any) -> Any:
+    """An empty YAML key is no items, and a lone item is a list of one."""
+    return [] if value is None else [value] if isinstance(value, str | Mapping) else value
+
+
+def _one_or_many(item: Any) -> BeforeValidator:
+    return BeforeValidator(_as_list, json_schema_input_type=list[item] | item | None)
+
+
+Pattern = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f]*$")]
+Patterns = Annotated[list[Pattern], _one_or_many(Pattern)]
+
+
+class Method(BaseModel):
+    """How a round computes ``x_next = optimizer(x, aggregator(filters(deltas)))``."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    filters: Annotated[list[Annotated[Filter, FILTERS]], _one_or_many(Annotated[Filter, FILTERS])] = Field(
+        [], description="Applied to each delta, in order, before the aggregator."
+    )
+    aggregator: Annotated[Rule, RULES] = Field(
+        Mean(),
+        description="The rule that makes one aggregate of the deltas.",
+    )
+    optimizer: Annotated[Optimizer, OPTIMIZERS] = Field(
+        Sgd(),
+        description="How the aggregate moves the model. The default adds it as it is.",
+    )
+    privacy: Privacy | None = Field(None, description="Differential privacy for each site's contribution.")
+    measurements: Annotated[
+        list[Annotated[Measurement, MEASUREMENTS]], _one_or_many(Annotated[Measurement, MEASUREMENTS])
+    ] = Field([], description="Figures to add to each round's record. They never change the result.")
+    frozen: Patterns = Field(
+        [], description="Patterns of tensors that are carried over unchanged. Uploaded values are ignored."
+    )
+    buffers: Patterns = Field(
+        ["*running_mean", "*running_var"],
+        description="Patterns of tensors that are aggregated but never optimized.",
+    )
+
+    @field_validator("measurements")
+    @classmethod
+    def _measurements_differ(cls, measurements: list[Measurement]) -> list[Measurement]:
+        seen = set()
+        for measurement in measurements:
+            if measurement.type in seen:
+                raise ValueError(f"two measurements are named {measurement.type!r}; keep one")
+            seen.add(measurement.type)
+        return measurements
+
+    @property
+    def surveys(self) -> bool:
+        """Whether the updates must be read once before they can be combined."""
+        return bool(self.filters or self.privacy or self.aggregator.needs != "nothing")
+
+    @property
+    def weighs_examples(self) -> bool:
+        return self.aggregator.weighs_examples and not self.privacy
+
+    def check(self, *, min_updates: int, updates_per_round: int, asynchronous: bool) -> None:
+        """Refuses what cannot work in rounds of that size and mode."""
+        rule = self.aggregator
+        if asynchronous and not isinstance(rule, Mean):
+            raise InvalidSpec(f"aggregator: mode async allows only mean, not {rule.type}; change either")
+        if asynchronous and self.privacy:
+            raise InvalidSpec("privacy: its guarantee does not hold with mode async; remove either")
+        if self.privacy:
+            self._check_privacy(self.privacy)
+        if min_updates < rule.fewest_updates:
+            options = ", ".join(f"{key}={value}" for key, value in rule if key != "type")
+            raise InvalidSpec(
+                f"aggregator: {rule.type}{f' with {options}' if options else ''} needs min_updates of at "
+                f"least {rule.fewest_updates}; it is {min_updates}"
+            )
+        if rule.needs == "gram" and updates_per_round > MAX_GRAM_UPDATES:
+            raise InvalidSpec(
+                f"aggregator: {rule.type} compares every pair of updates and takes at most {MAX_GRAM_UPDATES} "
+                f"a round; updates_per_round is {updates_per_round}. Lower it, or use median or trimmed_mean"
+            )
+        for index, measurement in enumerate(self.measurements):
+            if measurement.needs_weights and not self.weighs_examples:
+                raise InvalidSpec(
+                    f"measurements.{index}: {measurement.type} requires weights, and this run weighs no "
+                    "update by its examples; use a weighted mean, or give the parameter a default"
+                )
+
+    def _check_privacy(self, privacy: Privacy) -> None:
+        if not isinstance(self.aggregator, Mean):
+            raise InvalidSpec(
+                f"aggregator: the guarantee of privacy holds only for mean, not {self.aggregator.type}; "
+                "use mean or remove privacy"
+            )
+        for index, step in enumerate(self.filters):
+            if not step.independent:
+                raise InvalidSpec(
+                    f"filters.{index}: this {step.type} lets one site's delta change how the others are "
+                    "scaled, which voids the guarantee of privacy; use clip or zero with a fixed norm"
+                )
+        if privacy.max_epsilon is not None and (first := privacy.epsilon(1)) > privacy.max_epsilon:
+            raise InvalidSpec(
+                f"privacy.max_epsilon: one round already spends {first:.3g}, more than {privacy.max_epsilon:g}; "
+                "raise it or noise_multiplier"
+            )
+
+    def check_layout(self, layout: Layout) -> None:
+        """Refuses a model that this method cannot work on."""
+        for name, (dtype, _) in layout.items() if self.privacy else ():
+            if dtype in FLOATS and matches(name, self.buffers) and not matches(name, self.frozen):
+                raise InvalidSpec(
+                    f"buffers: {name!r} would be shared, and noise could take it out of its range; under "
+                    "privacy, list buffers under frozen or local"
+                )
+
+    def affordable_rounds(self, limit: int) -> int:
+        """How many of ``limit`` rounds fit in the privacy budget."""
+        return self.privacy.affordable_rounds(limit) if self.privacy else limit

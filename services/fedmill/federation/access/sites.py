@@ -1,0 +1,46 @@
+"""Enrolling sites."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from fedmill.federation import events
+from fedmill.federation.access import tokens
+from fedmill.federation.names import listing
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Site, Token
+from fedmill_client.errors import AlreadyExists, Invalid
+
+
+def enrol(tx: Transaction, names: Sequence[str], expires_in: float | None = None) -> dict[str, str]:
+    """Enrols all of these sites or none, and returns each one's token."""
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise Invalid(f"names: {listing(repeated)} must be listed only once")
+    if taken := tx.scalars(select(Site.name).where(Site.name.in_(names)).order_by(Site.id)).all():
+        raise AlreadyExists(f"enrolled already: {listing(taken)}; for a new token, rotate 'site:{taken[0]}'")
+    try:
+        tx.execute(insert(Site), [{"name": name} for name in names])
+    except IntegrityError:
+        raise AlreadyExists("another request has just enrolled one of these sites") from None
+    minted = {name: tokens.mint(f"site:{name}", tokens.Role.SITE, name, expires_in) for name in names}
+    tx.add_all(token for token, _ in minted.values())
+    events.record(tx, None, "sites.enrolled", count=len(names), names=list(names[:100]))
+    return {name: secret for name, (_, secret) in minted.items()}
+
+
+def with_access(tx: Transaction) -> list[str]:
+    """The sites that have a token that works."""
+    query = select(Site.name).where(
+        select(Token.id).where(Token.site == Site.name, tokens.is_usable()).exists()
+    )
+    return list(tx.scalars(query))
+
+
+def note_seen(tx: Transaction, seen: Mapping[str, datetime]) -> None:
+    # In name order, so that two coordinators cannot deadlock.
+    rows = [{"site": site, "at": at} for site, at in sorted(seen.items())]
+    statement = update(Site).where(Site.name == bindparam("site")).values(last_seen_at=bindparam("at"))
+    tx.connection().execute(statement, rows)

@@ -1,0 +1,1 @@
+"""A run's models: their names, evaluations, downloads and retention."""

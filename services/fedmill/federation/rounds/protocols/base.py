@@ -1,0 +1,72 @@
+"""The interface of a round protocol, with the rules of quorum, deadline and grace that all of them share."""
+
+from abc import ABC, abstractmethod
+from datetime import timedelta
+
+from fedmill.federation import events
+from fedmill.federation.rounds import clock, sampling
+from fedmill.federation.spec import Spec
+from fedmill.federation.states import RoundState
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Round, Run, Task, now
+from fedmill_client.errors import TooLate
+
+
+class RoundProtocol(ABC):
+    """Holds no state, and is called with the run locked. ``live`` is the run's rounds that have not ended."""
+
+    tasks_outlive_rounds = False
+    """If so, a task has no deadline and its update may be stale."""
+
+    @abstractmethod
+    def applies(self, spec: Spec) -> bool: ...
+
+    @abstractmethod
+    def may_open(self, live: list[Round]) -> bool:
+        """Whether another round may open now."""
+
+    @abstractmethod
+    def offers_task(self, tx: Transaction, run: Run, site: str, live: list[Round], has_joined: bool) -> bool:
+        """Whether the site gets a task in the first open round. If ``has_joined``, it has had one there."""
+
+    @abstractmethod
+    def round_for(self, tx: Transaction, run: Run, task: Task) -> tuple[Round, int]:
+        """The round that an open task's update joins, and how many versions stale the update is there."""
+
+    def too_late(self, run: Run, task: Task) -> TooLate:
+        """The refusal of an update for a closed task."""
+        return TooLate(f"round {task.round} went on without this update")
+
+    def pending_task(self, tx: Transaction, run: Run, site: str) -> str | None:
+        """The site's latest task whose update is accepted but is in no model yet."""
+        return None
+
+    def review(self, tx: Transaction, run: Run, round: Round) -> None:
+        """Moves an open round on after an update, or when its ``deadline_at`` or ``grace_at`` has passed."""
+        time = clock.time_of(run)
+        has_quorum = round.accepted >= round.min_updates
+        if has_quorum and round.grace is not None and round.grace_at is None:
+            round.grace_at = time + timedelta(seconds=round.grace)
+        past_deadline = round.deadline_at is not None and round.deadline_at <= time
+        past_grace = round.grace_at is not None and round.grace_at <= time
+        if round.accepted >= round.updates_per_round or (
+            has_quorum and (past_deadline or past_grace or round.overdue)
+        ):
+            self.close(tx, run, round)
+        elif past_deadline:
+            if not round.overdue:
+                round.overdue = True
+                events.record(tx, run, "round.overdue", round=round.number, accepted=round.accepted)
+            if round.draws:
+                sampling.draw(tx, run, round)
+                round.deadline_at = None
+                clock.start_deadline(run, round)
+
+    def close(self, tx: Transaction, run: Run, round: Round) -> None:
+        """Hands the round over to be aggregated. A protocol with phases calls this after its last one."""
+        round.state, round.closed_at = RoundState.AGGREGATING, now()
+        sampling.forget(tx, round)
+        events.record(tx, run, "round.closed", round=round.number, accepted=round.accepted)
+
+    def on_completed(self, tx: Transaction, run: Run) -> None:  # noqa: B027
+        """Called when a round has made its model."""

@@ -1,0 +1,60 @@
+"""Which sites a round invites."""
+
+import hashlib
+import heapq
+
+from sqlalchemy import delete, insert, select
+
+from fedmill.federation import topics
+from fedmill.federation.access import sites
+from fedmill.federation.lookup import spec_of
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Invitation, Round, Run
+
+
+def lot(seed: int | None, round: int, site: str) -> bytes:
+    """A site's place in a round's queue. A hash, so that no library's generator can change it."""
+    return hashlib.sha256(f"{seed}/{round}/{site}".encode()).digest()
+
+
+def invited(tx: Transaction, round: Round) -> list[str]:
+    query = select(Invitation.site).where(Invitation.run_id == round.run_id, Invitation.round == round.number)
+    return sorted(tx.scalars(query))
+
+
+def draw(tx: Transaction, run: Run, round: Round) -> None:
+    """Invites ``sample`` more sites, from those that this round has not invited yet."""
+    spec = spec_of(run)
+    if spec.sample is None:
+        return
+    pool = set(spec.members or sites.with_access(tx)).difference(invited(tx, round))
+    round.draws += 1
+    _invite(
+        tx, round, heapq.nsmallest(spec.sample, pool, key=lambda site: lot(spec.seed, round.number, site))
+    )
+    tx.signal(topics.tasks_of(run.name))
+
+
+def admits(tx: Transaction, run: Run, round: Round, site: str) -> bool:
+    """Whether the site may train in this round. It gets a place that was left empty for lack of sites."""
+    sample = spec_of(run).sample
+    if sample is None or tx.get(Invitation, (run.id, round.number, site)) is not None:
+        return True
+    if round.invited >= sample * round.draws:
+        return False
+    _invite(tx, round, [site])
+    return True
+
+
+def forget(tx: Transaction, round: Round) -> None:
+    if round.invited:
+        tx.execute(
+            delete(Invitation).where(Invitation.run_id == round.run_id, Invitation.round == round.number)
+        )
+
+
+def _invite(tx: Transaction, round: Round, chosen: list[str]) -> None:
+    if chosen:
+        rows = [{"run_id": round.run_id, "round": round.number, "site": site} for site in chosen]
+        tx.execute(insert(Invitation), rows)
+        round.invited += len(chosen)

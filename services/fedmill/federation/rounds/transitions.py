@@ -1,0 +1,51 @@
+"""Opens and ends rounds. What happens in between is up to the run's round protocol."""
+
+from sqlalchemy import update
+
+from fedmill.federation import events, queue, topics
+from fedmill.federation.lookup import spec_of
+from fedmill.federation.rounds import sampling
+from fedmill.federation.states import RoundState
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Job, Round, Run, Update, now
+
+
+def open_next(tx: Transaction, run: Run) -> Round:
+    spec = spec_of(run)
+    run.opened_rounds += 1
+    round = Round(
+        run_id=run.id,
+        number=run.opened_rounds,
+        state=RoundState.OPEN,
+        rounds=run.round_limit,
+        **spec.quorum._asdict(),
+        deadline=spec.deadline,
+        grace=spec.grace,
+        config=spec.config,
+    )
+    tx.add(round)
+    tx.flush()
+    sampling.draw(tx, run, round)
+    events.record(tx, run, "round.opened", round=round.number)
+    tx.signal(topics.tasks_of(run.name))
+    return round
+
+
+def end(tx: Transaction, run: Run, round: Round, state: RoundState) -> None:
+    round.state, round.ended_at = state, now()
+    round.run_state, round.completed_rounds = run.state, run.completed_rounds
+    run.ended_rounds = round.number
+    run.bytes_uploaded += round.bytes_uploaded
+    run.bytes_downloaded += round.bytes_downloaded
+    queue.remove(tx, Job.run_id == run.id, Job.round == round.number)
+
+
+def fail(tx: Transaction, run: Run, round: Round, reason: str) -> None:
+    """Ends a round with no model."""
+    round.reason = reason
+    sampling.forget(tx, round)
+    end(tx, run, round, RoundState.FAILED)
+    # Updates that wait in later rounds were counted as one version staler than they now will be.
+    later = (Update.run_id == run.id, Update.round > round.number, Update.staleness > 0)
+    tx.execute(update(Update).where(*later).values(staleness=Update.staleness - 1))
+    events.record(tx, run, "round.failed", round=round.number, reason=reason)

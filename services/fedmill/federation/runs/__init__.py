@@ -1,0 +1,1 @@
+"""Runs: an operator's commands, the lifecycle, and the kinds of run."""

@@ -1,0 +1,159 @@
+"""An operator's commands on a run: create, change, start, pause, roll back and delete."""
+
+import secrets
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
+
+from fedmill.federation import events, lookup, topics
+from fedmill.federation.lookup import spec_of
+from fedmill.federation.models import evaluations, inventory, retention
+from fedmill.federation.rounds import clock
+from fedmill.federation.rounds.protocols import protocol_of
+from fedmill.federation.runs import lifecycle
+from fedmill.federation.runs.kinds import kind_of
+from fedmill.federation.spec import Spec, parse_spec
+from fedmill.federation.states import COMMANDS, RoundState, RunState
+from fedmill.federation.uploads import parts
+from fedmill.federation.uploads.spool import Upload
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import BLOB_COLUMNS, Json, Model, Round, Run
+from fedmill_client.errors import AlreadyExists, Conflict, Invalid
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A checked spec, and how many rounds it will complete. ``revision`` is that of the run that it changes."""
+
+    spec: Spec
+    round_limit: int
+    revision: str | None = None
+
+
+def prepare(document: Any, revision: str | None = None) -> Prepared:
+    """Slow for a private run, so hold no lock."""
+    spec = parse_spec(document)
+    return Prepared(spec, spec.affordable_rounds(spec.rounds), revision)
+
+
+def prepare_change(run: Run, changes: Json) -> Prepared:
+    """A null restores a key's default."""
+    return prepare(
+        {key: value for key, value in (run.spec | changes).items() if value is not None}, run.revision
+    )
+
+
+def create(tx: Transaction, prepared: Prepared) -> Run:
+    spec = prepared.spec
+    if spec.seed is None:
+        spec = spec.model_copy(update={"seed": secrets.randbits(32)})
+    run = Run(name=spec.name, state=RunState.CREATED)
+    _set_spec(run, spec, prepared.round_limit)
+    tx.add(run)
+    try:
+        tx.flush()
+    except IntegrityError:
+        raise AlreadyExists(f"there is a run named {spec.name!r} already; choose another name") from None
+    events.record(tx, run, "run.created")
+    return run
+
+
+def change(tx: Transaction, run: Run, changes: Json, prepared: Prepared) -> None:
+    if run.ended_at:
+        raise Conflict(f"run {run.name!r} is {run.state}; start a new run from one of its models")
+    if prepared.revision != run.revision:
+        prepared = prepare_change(run, changes)
+    spec = prepared.spec
+    begun = run.completed_rounds + len(lookup.live_rounds(tx, run))
+    if spec.rounds < begun:
+        raise Conflict(f"rounds: {begun} are completed or under way, so it cannot be {spec.rounds}")
+    _set_spec(run, spec, prepared.round_limit if "rounds" in changes else run.round_limit)
+    events.record(tx, run, "run.changed", changes=changes)
+    lifecycle.advance(tx, run)
+
+
+def set_initial(tx: Transaction, run: Run, upload: Upload, origin: Json | None = None) -> tuple[Model, bool]:
+    """Gives the run its first model. Also says whether that is new: the same bytes may come twice."""
+    if existing := inventory.find(tx, run.id, inventory.INITIAL):
+        if existing.sha256 != upload.sha256:
+            raise AlreadyExists(
+                f"run {run.name!r} has a different initial model already; models never change"
+            )
+        tx.discard(upload.blob.key)
+        return existing, False
+    if run.ended_at:
+        raise Conflict(f"run {run.name!r} is {run.state}")
+    run.layout, run.revision = dict(upload.header.layout), uuid.uuid4().hex
+    model = Model(sha256=upload.sha256, size=upload.blob.size, blob=tx.adopt(upload.blob), origin=origin)
+    inventory.add_version(tx, run, model)
+    parts.drop(tx, run.id, parts.INITIAL)
+    events.record(tx, run, "model.added", model=model.name, sha256=model.sha256, origin=origin)
+    return model, True
+
+
+def command(tx: Transaction, run: Run, name: str) -> None:
+    """Starts, pauses, resumes or cancels the run. Saying it twice is the same as saying it once."""
+    sources, target = COMMANDS[name]
+    if run.state == target:
+        return
+    if run.state not in sources:
+        possible = [other for other, (states, _) in COMMANDS.items() if run.state in states]
+        remedy = f"; you can {' or '.join(possible)} it" if possible else ""
+        raise Conflict(f"cannot {name} run {run.name!r}: it is {run.state}{remedy}")
+    if target == RunState.PAUSED:
+        clock.pause(tx, run)
+    elif target == RunState.CANCELLED:
+        lifecycle.end(tx, run, target)
+    else:
+        kind_of(run).require_ready(run)
+        clock.start(tx, run)
+        tx.signal(topics.tasks_of(run.name))
+        lifecycle.advance(tx, run)
+
+
+def rollback(tx: Transaction, run: Run, to: str) -> None:
+    """Makes an earlier version, with the state that it was stored with, the start of the next round."""
+    if run.state != RunState.PAUSED:
+        raise Conflict(f"run {run.name!r} is {run.state}; a rollback needs a paused run")
+    target = inventory.locate(tx, run, to)
+    if target.site is not None:
+        raise Invalid(f"to: {target.name} is one site's local model; name a version")
+    inventory.weights_key(target)
+    lifecycle.abandon_rounds(tx, run, f"the run was rolled back to {target.name}")
+    evaluations.stop_waiting(tx, run)
+    events.record(tx, run, "run.rolled_back", model=target.name, previous=run.latest)
+    inventory.move_latest(tx, run, target)
+    retention.tidy(tx, run)
+
+
+def close_round(tx: Transaction, run: Run, round: Round, shard_bytes: int) -> None:
+    """Closes an open round with the updates that it has, so that a site which is gone does not cost them."""
+    if round.closed_at is not None:
+        return
+    if round.state != RoundState.OPEN:
+        raise Conflict(f"round {round.number} has {round.state}")
+    fewest = max(spec_of(run).aggregator.fewest_updates, 1)
+    if round.accepted < fewest:
+        raise Conflict(
+            f"round {round.number} has {round.accepted} updates, and its aggregator needs {fewest}"
+        )
+    protocol_of(run).close(tx, run, round)
+    lifecycle.after_round(tx, run, shard_bytes)
+
+
+def remove(tx: Transaction, run: Run) -> None:
+    """Deletes the run with its models and records. Its events stay."""
+    if run.state in (RunState.RUNNING, RunState.PAUSED):
+        raise Conflict(f"run {run.name!r} is {run.state}; cancel it before you delete it")
+    for column in BLOB_COLUMNS:
+        tx.discard(*tx.scalars(select(column).where(column.class_.run_id == run.id)))
+    events.record(tx, run, "run.deleted")
+    tx.signal(topics.tasks_of(run.name))
+    tx.execute(delete(Run).where(Run.id == run.id))
+
+
+def _set_spec(run: Run, spec: Spec, limit: int) -> None:
+    run.spec, run.revision, run.round_limit = spec.model_dump(mode="json"), uuid.uuid4().hex, limit

@@ -1,0 +1,1 @@
+"""Tasks: handing them to sites, and taking their answers."""

@@ -1,0 +1,106 @@
+"""Runs the simulated sites in turn, in an order that the seed fixes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from fedmill.federation.rounds.sampling import lot
+from fedmill.simulation.cluster import LocalCluster
+from fedmill_client import Record, Run, Task
+from fedmill_client.errors import Conflict, Invalid
+from fedmill_client.operator.run import poll
+
+Handle = Callable[[Task], object]
+
+
+class Scheduler:
+    def __init__(self, cluster: LocalCluster, run: Run, handle: Handle, concurrency: int) -> None:
+        self._cluster, self._run, self._handle, self._concurrency = cluster, run, handle, concurrency
+        spec = run.spec
+        listed = (spec["data"] or {}).get("uris") or spec["sites"]
+        if listed == "*":
+            raise Invalid('sites: a simulation must know its sites, so list them in place of "*"')
+        self._sites: list[str] = sorted(listed)
+
+    def rounds(self) -> Iterator[Record]:
+        """Drives the run to its end, and yields each round's record once its model has been scored."""
+        run = self._run
+        self._cluster.enrol(self._sites)
+        self._score()
+        run.start()
+        while run.completed_rounds < run.total_rounds:
+            number = run["current_round"]
+            self._train(number)
+            poll(lambda: run.round(number).ended_at is not None, None, str)  # noqa: B023
+            if run.refresh().state != "running" and run.completed_rounds < run.total_rounds:
+                raise Conflict(f"run {run.name!r} is {run.state}: {run.reason}")
+            self._score()
+            yield run.round(number)
+
+        def has_ended() -> bool:
+            self._score()
+            return run.refresh().ended_at is not None
+
+        poll(has_ended, None, str)
+
+    def _train(self, number: int) -> None:
+        """Only as many sites train as the round has room for, so that speed does not decide who counts."""
+        had_turn: set[str] = set()
+
+        def has_closed() -> bool:
+            while (round := self._run.round(number)).state == "open":
+                waiting = set(round.invited or self._sites) - had_turn
+                if not waiting:
+                    can_invite_more = round.settings["deadline"] and len(had_turn) < len(self._sites)
+                    if round.accepted < round.settings["min_updates"] and not can_invite_more:
+                        raise Conflict(f"every site has had its turn. {self._run.refresh().waiting_for}")
+                    return False
+                queue = sorted(waiting, key=lambda site: lot(self._run.spec["seed"], number, site))
+                chosen = queue[: round.settings["updates_per_round"] - round.accepted]
+                had_turn.update(chosen)
+                self._each(chosen, lambda site: self._train_at(site, number))
+            return True
+
+        poll(has_closed, None, str)
+
+    def _train_at(self, site: str, number: int) -> None:
+        with self._cluster.site(site) as client:
+            # The clock may have closed the round, and a task from the next one must wait for its turn.
+            if (
+                self._run.spec["min_updates"] < self._run.spec["updates_per_round"]
+                and self._run.round(number).state != "open"
+            ):
+                return
+            if task := client.next_task(self._run.name):
+                self._handle(task)
+
+    def _score(self) -> None:
+        if self._run.spec["evaluate"]:
+            self._each(self._sites, self._score_at)
+
+    def _score_at(self, site: str) -> None:
+        last = None
+        with self._cluster.site(site) as client:
+            while task := client.next_task(self._run.name, kinds=["evaluate"]):
+                if task.id == last:
+                    raise Invalid("handle must answer an evaluate task, with task.report or task.fail")
+                self._handle(task)
+                last = task.id
+
+    def _each(self, sites: Sequence[str], turn: Callable[[str], None]) -> None:
+        def named_turn(site: str) -> None:
+            try:
+                turn(site)
+            except Exception as error:
+                error.add_note(f"raised at site {site!r}")
+                raise
+
+        if self._concurrency == 1:
+            for site in sites:
+                named_turn(site)
+            return
+        pool = ThreadPoolExecutor(self._concurrency, "site")
+        try:
+            for future in as_completed([pool.submit(named_turn, site) for site in sites]):
+                future.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
