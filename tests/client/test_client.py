@@ -10,7 +10,7 @@ import pytest
 import fedmill
 import fedmill_client
 from fedmill_client import Client, Record, errors
-from fedmill_client.downloads import Cache
+from fedmill_client.transport.downloads import Cache
 from tests.support.files import w
 from tests.support.processes import free_port, wait_until
 from tests.support.stacks import ADMIN_TOKEN

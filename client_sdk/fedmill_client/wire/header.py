@@ -103,7 +103,7 @@ def parse_header(text: bytes) -> Header:
             text.decode(), object_pairs_hook=without_repeats, parse_int=_integer, parse_constant=_integer
         )
     except (ValueError, RecursionError) as error:
-        raise MalformedFile(f"the safetensors header is not valid JSON: {error}") from None
+        raise MalformedFile(f"the safetensors header is not JSON: {error}") from None
     if not isinstance(document, dict):
         raise MalformedFile("the safetensors header is not a JSON object")
     metadata = document.pop("__metadata__", None)
