@@ -238,7 +238,8 @@ def test_a_name_that_has_come_to_mean_another_model_is_an_error(stack):
 
 SITE = """
 import sys
-from fedmill_client import Client, progress
+from fedmill_client import Client
+from fedmill_client.transport import progress
 progress.SHOWN_FROM_BYTES = 1 << 20
 task = Client().task(sys.argv[1])
 task.submit(task.weights(), examples=1)

@@ -260,7 +260,7 @@ from pathlib import Path
 sys.modules.update(torch=None, pydantic=None, pyarrow=None, safetensors=None)
 from fedmill_client.data import SiteData
 from fedmill_client.errors import Invalid
-from fedmill_client.weight_files import check_suffix
+from fedmill_client.files.weight_files import check_suffix
 from fedmill_client.wire import contract, metrics, values
 document = {encode(torch.ones(1))!r}
 values.check(document, "config")

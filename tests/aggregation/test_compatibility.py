@@ -1,6 +1,6 @@
 import pytest
 
-from fedmill.aggregation.compatibility import check_fit
+from fedmill.aggregation.compatibility import check_compatible
 from fedmill_client.errors import TensorMismatch
 from fedmill_client.wire.header import build_header
 
@@ -10,7 +10,7 @@ INT8 = {"w": ("I8", (2, 200)), "__scale__.w": ("F32", (2,))}
 
 def check(changes, delta=False, int8=False):
     layout = {name: form for name, form in {**MODEL, **changes}.items() if form}
-    return check_fit(MODEL, build_header(layout)[1], frozen=["fix*"], delta=delta, int8=int8)
+    return check_compatible(MODEL, build_header(layout)[1], frozen=["fix*"], delta=delta, int8=int8)
 
 
 @pytest.mark.parametrize(
