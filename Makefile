@@ -15,10 +15,10 @@ demo: .venv/server.stamp ## Train a model across eight sites; ARGS go to `fedmil
 test: .venv/dev.stamp ## Run the tests; ARGS go to pytest
 	@$(BIN)/python -m compileall -q services client_sdk  # The tests start hundreds of processes.
 	@# Three workers suit two cores: the tests often wait for a server.
-	$(BIN)/pytest -n 3 --dist loadfile -m "not long" $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not long" $(ARGS)
 
 test-long: .venv/dev.stamp ## Run the long tests: the demo, the examples, backups, compose with S3
-	$(BIN)/pytest -n 2 --dist loadfile -m long $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m long $(ARGS)
 
 test-install: .venv/dev.stamp ## Install from a wheel and from git into new environments, and use them
 	$(BIN)/pytest tests/deploy/full_installs.py $(ARGS)

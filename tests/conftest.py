@@ -25,6 +25,19 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_collection_modifyitems(items):
+    """Files that mostly wait for servers go first, so that the others fill the cores meanwhile and at the end."""
+    first = (
+        "test_harness",
+        "test_blob_stores",
+        "test_jobs",
+        "test_compose",
+        "test_upgrades",
+        "test_conformance",
+    )
+    items.sort(key=lambda item: (item.path.stem not in first, item.path.parent.name != "browser"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _forks():
     with Forks() as forks:

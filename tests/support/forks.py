@@ -19,9 +19,19 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 
+import numpy as np
+
 FEDMILL = [sys.executable, "-m", "fedmill"]
-# None of them may load numba or torch: a test looks for those in a coordinator.
-IMPORTS = ["fedmill.cli.commands", "fedmill.server", "celery.apps.worker", "psycopg", "redis", "uvloop"]
+IMPORTS = [
+    "fedmill.cli.commands",
+    "fedmill.server",
+    "celery.apps.worker",
+    "psycopg",
+    "redis",
+    "uvloop",
+    "fedmill.worker.runner",
+    "fedmill.aggregation.engine.aggregation",
+]
 READ_LATE = ("FEDMILL_", "AWS_", "PYTEST_")
 """Variables that no import reads, in which the forks of one template may therefore differ."""
 
@@ -124,6 +134,8 @@ if __name__ == "__main__":
     gc.disable()
     for name in IMPORTS:
         importlib.import_module(name)
+    # numba sets itself up on its first call.
+    sys.modules["fedmill.aggregation.files.widening"].widen(np.zeros(1, np.float16), np.zeros(1, np.float32))
     gc.freeze()
     gc.enable()
     _become_the_command(*_await_fork())
