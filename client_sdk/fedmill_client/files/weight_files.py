@@ -1,29 +1,44 @@
-"""Reads and writes weights as safetensors, torch's ``.pt`` and NumPy's ``.npz``."""
+"""Reads and writes one file of weights: safetensors, torch's pickles, or NumPy's ``.npz``."""
 
 import os
-import pickle
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from fedmill_client.errors import Invalid, MalformedFile
 from fedmill_client.files.npz import npz_members, write_npz
 from fedmill_client.wire import tensors
-from fedmill_client.wire.dtypes import DTYPES
 
-SUFFIXES = (".safetensors", ".pt", ".pth", ".npz")
+TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt")
+SUFFIXES = (".safetensors", *TORCH_SUFFIXES, ".npz")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Weights as they were found. Entries are not checked yet, because those that are local need not be tensors."""
+
+    entries: Mapping[str, Any]
+    marks: Mapping[str, str] = field(default_factory=dict)
+    side_files: Mapping[str, Path] = field(default_factory=dict)
+    merges_ties: bool = False
+    """Whether a tensor that has several names is stored once."""
+    path: Path | None = None
 
 
 def check_suffix(path: Path) -> str:
     """The path's suffix in lower case, if this installation can read and write that format."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
-        raise Invalid(f"{path} must end in one of {', '.join(SUFFIXES)}, which says its format")
-    if suffix in (".pt", ".pth"):
+        raise Invalid(
+            f"{path} must end in one of {', '.join(SUFFIXES)}, which says its format, or be a folder"
+        )
+    if suffix in TORCH_SUFFIXES:
         try:
             import torch  # noqa: F401
         except ImportError:
@@ -31,62 +46,61 @@ def check_suffix(path: Path) -> str:
     return suffix
 
 
-def read_weights(path: Path) -> Mapping[str, Any]:
-    """A file's tensors by name. No code in the file is ever run."""
+def read_weights(path: Path) -> Checkpoint:
     suffix = check_suffix(path)
-    try:
+    with reading(path):
         if suffix == ".safetensors":
-            return tensors.load(path)
-        weights = (
-            {name: read() for name, read in npz_members(path)} if suffix == ".npz" else _read_torch(path)
-        )
-        if not weights:
-            raise MalformedFile("it holds no tensors")
-        for name, value in weights.items():
-            if isinstance(value, np.ndarray) and value.dtype == "V2":
-                raise MalformedFile(
-                    f"{name!r} has lost its type, as bfloat16 does in .npz; save it as .safetensors"
-                )
-            tensors.describe(name, value)
-    except OSError as error:
-        raise Invalid(f"cannot read {path}: {error.strerror}") from error
-    except Invalid as error:
-        raise type(error)(f"cannot read {path}: {error.detail}", tensor=error.tensor) from error.__cause__
-    return weights
+            return Checkpoint(tensors.load(path), tensors.map_file(path)[1].marks, path=path)
+        if suffix == ".npz":
+            found = Checkpoint({name: _array(name, read) for name, read in npz_members(path)}, path=path)
+        else:
+            from fedmill_client.files.torch_files import read_torch
 
-
-def _read_torch(path: Path) -> Mapping[str, Any]:
-    import torch
-
-    remedy = "save the weights alone, with torch.save(net.state_dict(), path)"
-    with path.open("rb") as file:
-        try:
-            content = torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            raise MalformedFile(
-                f"it holds pickled objects, such as a whole module, or is not a torch file; {remedy}"
-            ) from error
-        except Exception as error:
-            # A damaged file fails in any of a dozen ways inside the unpickler.
-            raise MalformedFile(f"it is not a whole torch file of weights; {remedy}") from error
-    if not isinstance(content, Mapping):
-        raise Invalid(f"it holds a {type(content).__name__}, not tensors by name; {remedy}")
-    for key, value in content.items():
-        if isinstance(value, Mapping) and value and all(map(tensors.is_torch, value.values())):
-            raise Invalid(
-                f"it is a checkpoint with tensors nested under {key!r}; "
-                f"save those alone, with torch.save(torch.load(path)[{key!r}], new_path)"
+            # Sites expect every name of a .pt file, as the first release stored them all.
+            found = Checkpoint(
+                read_torch(path), {"format": "pt"}, merges_ties=suffix in (".bin", ".ckpt"), path=path
             )
-    return content
+        if not found.entries:
+            raise MalformedFile("it holds no tensors")
+        return found
+
+
+@contextmanager
+def reading(path: Path | None) -> Iterator[None]:
+    """Has errors name the file, if there is one."""
+    try:
+        yield
+    except OSError as error:
+        raise Invalid(f"cannot read {error.filename or path}: {error.strerror}") from error
+    except Invalid as error:
+        if path is None:
+            raise
+        raise type(error)(f"cannot read {path}: {error.detail}", tensor=error.tensor) from error.__cause__
+
+
+def _array(name: str, read: Callable[[], NDArray[Any]]) -> NDArray[Any] | MalformedFile:
+    try:
+        array = read()
+    except MalformedFile as error:
+        return error
+    if array.dtype in ("V1", "V2"):
+        return MalformedFile(f"{name!r} has lost its type, as bfloat16 does in .npz; save it as .safetensors")
+    return array
 
 
 def write_weights(safetensors_file: Path, destination: Path) -> None:
-    """Writes a model in the format of ``destination``, which is replaced whole or not at all."""
+    """Writes a model in the format of ``destination``."""
     suffix = check_suffix(destination)
+    with replacing(destination) as draft:
+        _convert(safetensors_file, draft, suffix)
+
+
+@contextmanager
+def replacing(destination: Path) -> Iterator[Path]:
+    """A path to write to, which then replaces ``destination`` whole, or not at all."""
     try:
         with tempfile.TemporaryDirectory(prefix=".fedmill-", dir=destination.parent) as directory:
-            draft = Path(directory, "weights")
-            _convert(safetensors_file, draft, suffix)
+            yield (draft := Path(directory, "draft"))
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             draft.replace(destination)
@@ -97,14 +111,15 @@ def write_weights(safetensors_file: Path, destination: Path) -> None:
 def _convert(source: Path, draft: Path, suffix: str) -> None:
     if suffix == ".safetensors":
         shutil.copyfile(source, draft)
-    elif suffix == ".npz":
-        arrays = tensors.load(source)
-        for name, array in arrays.items():
-            if array.dtype == DTYPES["BF16"]:
-                raise Invalid(f"tensor {name!r} is bfloat16, which .npz cannot hold; use .safetensors or .pt")
-        write_npz(arrays, draft)
+        return
+    weights = tensors.load(source, "numpy" if suffix == ".npz" else "torch")
+    for name, value in weights.items():
+        if isinstance(value, tensors.Packed) or (suffix == ".npz" and value.dtype.type.__module__ != "numpy"):
+            raise Invalid(f"tensor {name!r} is {value.dtype}, which {suffix} cannot hold; use .safetensors")
+    if suffix == ".npz":
+        write_npz(weights, draft)
     else:
         import torch
 
         with draft.open("wb") as file:
-            torch.save(tensors.load(source, "torch"), file)
+            torch.save({"state_dict": weights} if suffix == ".ckpt" else weights, file)

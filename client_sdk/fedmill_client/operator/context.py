@@ -23,7 +23,7 @@ class Context:
 
     def with_encoded_config(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(keys.get("config"), Mapping):
-            return {**keys, "config": values.encode(dict(keys["config"]), self.types, "config")}
+            return {**keys, "config": values.encode(keys["config"], self.types, "config")}
         return dict(keys)
 
     def task_records(self, route: str) -> list[TaskRecord]:
@@ -32,3 +32,8 @@ class Context:
             with suppress(Invalid, ImportError):
                 record.extras = values.decode(record["extras"], self.types, "extras")
         return records
+
+
+def with_marked_config(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """For a spec in its JSON form, whose ``config`` is encoded already."""
+    return {key: values.mark_encoded(value) if key == "config" else value for key, value in spec.items()}

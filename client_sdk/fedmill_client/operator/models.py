@@ -1,26 +1,31 @@
 """A model of a run's inventory."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fedmill_client.files import weight_files
+from fedmill_client.errors import DigestMismatch
+from fedmill_client.files import folders, weight_files
 from fedmill_client.operator.context import Context
 from fedmill_client.operator.records import ModelFields, TaskRecord
 from fedmill_client.records import Record
+from fedmill_client.site import modules
+from fedmill_client.site.modules import Module
 from fedmill_client.transport.connection import BRIEF, PathLike, path
-from fedmill_client.wire import tensors
+from fedmill_client.wire import side_files, tensors
 from fedmill_client.wire.tensors import Framework
 
 
 class Model(ModelFields):
     """A version, or a site's local model. Its weights are downloaded when they are asked for."""
 
-    def __init__(self, fields: Mapping[str, Any], run: str, context: Context) -> None:
+    def __init__(self, fields: Mapping[str, Any], run: str, local: Sequence[str], context: Context) -> None:
         super().__init__(fields)
         self.run = run
-        self._context = context
+        self._local, self._context = local, context
 
     @property
     def contributors(self) -> list[Record]:
@@ -37,11 +42,34 @@ class Model(ModelFields):
         with self._file() as file:
             return tensors.load(file, framework)
 
+    def load_into(self, net: Module) -> None:
+        """Copies the weights into a ``torch.nn.Module``, as ``Task.load_into`` does."""
+        modules.load_into(net, self.weights("torch"), self._local, self._context.outlet.never_send)
+
     def save(self, destination: PathLike) -> None:
-        """Writes it as ``.safetensors``, ``.pt`` or ``.npz``, by the suffix."""
+        """Writes a file in the format that its suffix names, or a folder with the run's side files."""
+        if folders.is_folder(destination):
+            with self._file() as file:
+                folders.write_folder(file, self._side_files(), Path(destination))
+            return
         weight_files.check_suffix(Path(destination))
         with self._file() as file:
             weight_files.write_weights(file, Path(destination))
+
+    def _side_files(self) -> dict[str, bytes]:
+        connection = self._context.connection
+        listed = list(connection.items(path("runs", self.run, "files")))
+        side_files.check({file["name"]: file["size"] for file in listed})
+
+        def fetch(name: str, sha256: str) -> bytes:
+            content = connection.send("GET", path("runs", self.run, "files", name)).content
+            if hashlib.sha256(content).hexdigest() != sha256:
+                raise DigestMismatch(f"the download of {name} does not have the digest {sha256}")
+            return content
+
+        return {
+            file["name"]: connection.retry(partial(fetch, file["name"], file["sha256"])) for file in listed
+        }
 
     def _file(self) -> AbstractContextManager[Path]:
         return self._context.cache.model(self.run, None, self.name, self.sha256, self.size, BRIEF)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,48 +11,63 @@ from typing import Any, Literal, Self
 from httpx_sse import EventSource
 
 from fedmill_client.errors import Conflict, Transient
-from fedmill_client.files import weight_files
-from fedmill_client.operator.context import Context
+from fedmill_client.files import folders
+from fedmill_client.files.weight_files import Checkpoint, read_weights
+from fedmill_client.operator.context import Context, with_marked_config
 from fedmill_client.operator.models import Model
 from fedmill_client.operator.records import Event, Round, RunFields, TaskRecord
 from fedmill_client.records import Record
+from fedmill_client.site.modules import Module, ModuleState, is_module
+from fedmill_client.site.selection import as_entries
 from fedmill_client.transport import uploads
-from fedmill_client.transport.connection import ENDLESS, PathLike, path
+from fedmill_client.transport.connection import ENDLESS, PathLike, log, path
 
-InitialModel = Mapping[str, Any] | PathLike | Model
-"""Tensors by name; the path of a ``.safetensors``, ``.pt`` or ``.npz`` file; or another run's model."""
+InitialModel = Mapping[str, Any] | Module | PathLike | Model
+"""Tensors by name, a ``torch.nn.Module``, the path of a file or a Hugging Face folder, or another run's model."""
+
+
+def as_checkpoint(model: InitialModel) -> Checkpoint:
+    if isinstance(model, str | os.PathLike):
+        return folders.read_folder(Path(model)) if Path(model).is_dir() else read_weights(Path(model))
+    if is_module(model):
+        return Checkpoint(ModuleState(model).entries, {"format": "pt"}, merges_ties=True)
+    return model if isinstance(model, Checkpoint) else Checkpoint(as_entries(model))
 
 
 class Run(RunFields):
     """Its fields are those of its latest call; ``refresh`` reads them anew."""
 
     def __init__(self, fields: Mapping[str, Any], context: Context) -> None:
-        super().__init__(fields)
+        self._take(fields)
         self._context = context
         self._connection = context.connection
+
+    @property
+    def warnings(self) -> list[str]:
+        """What in the spec is allowed, but is probably not what was meant."""
+        return list(self.get("warnings", ()))
 
     def refresh(self) -> Self:
         return self._become("GET")
 
     def set_initial_model(self, model: InitialModel) -> Model:
         """Stores ``v0``, without the tensors that the spec makes ``local``."""
-        route = self._route("models", "initial")
         if isinstance(model, Model):
             source = {"run": model.run, "model": model.name}
             copy = partial(
                 self._connection.send,
                 "POST",
-                route,
+                self._route("models", "initial"),
                 json=source,
                 silence=model.size / uploads.SLOWEST_STORAGE,
             )
             fields = self._connection.json(self._connection.retry(copy))
         else:
-            weights = (
-                weight_files.read_weights(Path(model)) if isinstance(model, str | os.PathLike) else model
+            fields = self._context.outlet.initial_model(
+                self.name, as_checkpoint(model), self.spec["local"], self.spec["frozen"]
             )
-            fields = self._context.outlet.initial_model(route, weights, self.spec["local"])
-        self.refresh()
+        known = self.warnings
+        self.refresh()._log_warnings(known)
         return self._model(fields)
 
     def start(self) -> Self:
@@ -73,7 +88,9 @@ class Run(RunFields):
 
     def change(self, **changes: Any) -> Self:
         """Sets ``rounds``, ``config``, ``updates_per_round``, ``min_updates``, ``deadline`` or ``grace``."""
-        return self._become("PATCH", body=self._context.with_encoded_config(changes))
+        known = self.warnings
+        self._become("PATCH", body=self._context.with_encoded_config(changes))._log_warnings(known)
+        return self
 
     def delete(self) -> None:
         self._connection.call("DELETE", self._route(), repeatable=False)
@@ -85,7 +102,7 @@ class Run(RunFields):
         """
 
         def has_ended() -> bool:
-            self._fields = self._connection.call("GET", self._route(), patience=timeout or ENDLESS)
+            self._take(self._connection.call("GET", self._route(), patience=timeout or ENDLESS))
             if self.state == "paused" and self.reason:
                 raise Conflict(f"run {self.name!r} is paused: {self.reason}")
             return self.ended_at is not None
@@ -171,11 +188,20 @@ class Run(RunFields):
         return path("runs", self.name, *segments)
 
     def _become(self, method: str, *segments: str, body: Any = None) -> Self:
-        self._fields = self._connection.call(method, self._route(*segments), body)
+        self._take(self._connection.call(method, self._route(*segments), body))
         return self
 
+    def _take(self, fields: Mapping[str, Any]) -> None:
+        """The spec's ``config`` is marked, so that it can be sent back without being encoded twice."""
+        self._fields = {**fields, "spec": with_marked_config(fields["spec"])} if "spec" in fields else fields
+
+    def _log_warnings(self, known: Sequence[str] = ()) -> None:
+        for warning in self.warnings:
+            if warning not in known:
+                log.warning("%s", warning)
+
     def _model(self, fields: Mapping[str, Any]) -> Model:
-        return Model(fields, self.name, self._context)
+        return Model(fields, self.name, self.spec["local"], self._context)
 
 
 def poll(is_done: Callable[[], bool], timeout: float | None, complaint: Callable[[], str]) -> None:

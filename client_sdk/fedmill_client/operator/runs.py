@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from fedmill_client.errors import FedmillError, InvalidSpec, Transient
-from fedmill_client.files import weight_files
 from fedmill_client.files.spec_file import read_spec
-from fedmill_client.operator.context import Context
-from fedmill_client.operator.run import InitialModel, Run
+from fedmill_client.operator.context import Context, with_marked_config
+from fedmill_client.operator.models import Model
+from fedmill_client.operator.run import InitialModel, Run, as_checkpoint
 from fedmill_client.transport.connection import PathLike, path
 
 
@@ -25,13 +25,14 @@ class Runs:
         If the model is refused, the run is removed again, so that the same call can be mended and repeated.
         """
         if isinstance(spec, str | os.PathLike):
-            spec = read_spec(Path(spec))
+            spec = with_marked_config(read_spec(Path(spec)))
         if not isinstance(spec, Mapping):
             raise InvalidSpec(f"a spec is a dict or the path of a file, not a {type(spec).__name__}")
-        if isinstance(model, str | os.PathLike):
-            model = weight_files.read_weights(Path(model))
+        if model is not None and not isinstance(model, Model):
+            model = as_checkpoint(model)
         body = self._context.with_encoded_config(spec)
         run = Run(self._context.connection.call("POST", path("runs"), body, repeatable=False), self._context)
+        run._log_warnings()
         if model is not None:
             try:
                 run.set_initial_model(model)

@@ -19,11 +19,17 @@ from fedmill_client.records import TaskFields
 from fedmill_client.transport.downloads import Cache
 from fedmill_client.wire import tensors
 from fedmill_client.wire.blocks import BLOCK, block_count, scale_name
-from fedmill_client.wire.dtypes import BY_NAME, DTYPES, FLOATS
+from fedmill_client.wire.dtypes import COMPLEX, DTYPES, FLOATS, FROZEN_ONLY
 from fedmill_client.wire.header import build_header
 from fedmill_client.wire.patterns import matches
 
 Array = NDArray[Any]
+KINDS: dict[str, Any] = {
+    **dict.fromkeys(DTYPES, np.int64),
+    **dict.fromkeys(FLOATS, np.float64),
+    COMPLEX: np.complex64,
+}
+"""The type in which a delta that is not compressed travels."""
 
 
 def compress(task: TaskFields, weights: Mapping[str, Any], is_delta: bool, cache: Cache) -> dict[str, Any]:
@@ -45,13 +51,17 @@ def _compress(
     for name, value in weights.items():
         dtype, shape = tensors.describe(name, value)
         base = model.get(name)
-        if base is None or base.shape != shape or (dtype in FLOATS) != (BY_NAME[base.dtype.name] in FLOATS):
+        if (
+            base is None
+            or (KINDS.get(dtype), shape) != (KINDS.get(tensors.describe(name, base)[0]), base.shape)
+            or dtype in FROZEN_ONLY
+        ):
             continue
         if dtype in FLOATS and not matches(name, task.buffers):
             lossy[name] = ("F32", shape)
         elif not is_delta:
             # Counters and running variances are small and must stay exact.
-            exact = np.float64 if dtype in FLOATS else np.int64
+            exact = KINDS[dtype]
             result[name] = np.asarray(tensors.to_numpy(value).astype(exact) - base.astype(exact))
     if not lossy:
         return result

@@ -1,18 +1,22 @@
 """The one way out of a site: every tensor, figure and message that leaves passes through here."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from fedmill_client.errors import ContractViolation, Invalid, TensorMismatch
+from fedmill_client.errors import ContractViolation, TensorMismatch
+from fedmill_client.files.weight_files import Checkpoint, reading
 from fedmill_client.records import Json, TaskFields
 from fedmill_client.site import compression
+from fedmill_client.site.modules import Module
+from fedmill_client.site.selection import Selector, Tensors
 from fedmill_client.transport import uploads
 from fedmill_client.transport.connection import BRIEF, ENDLESS, Connection, path
 from fedmill_client.transport.downloads import Cache
-from fedmill_client.wire import contract, tensors
-from fedmill_client.wire.patterns import matches
+from fedmill_client.wire import contract, forms, tensors
+from fedmill_client.wire.patterns import matches, unwrapped
 from fedmill_client.wire.tensors import TensorFile
 
 
@@ -25,18 +29,18 @@ class Answer:
     extras: Json
 
 
-@dataclass(frozen=True)
 class Outlet:
-    connection: Connection
-    cache: Cache
-    never_send: Sequence[str]
+    def __init__(self, connection: Connection, cache: Cache, never_send: Sequence[str]) -> None:
+        self.connection, self.cache, self.never_send = connection, cache, never_send
+        self._selector = Selector(never_send)
 
     def update(
-        self, task: TaskFields, weights: Mapping[str, Any], answer: Answer, *, delta: bool, share: bool
+        self, task: TaskFields, weights: Tensors | Module, answer: Answer, *, delta: bool, share: bool
     ) -> Any:
         """Returns the coordinator's receipt, as ``report`` does."""
         metadata = {key: json.dumps(value) for key, value in self._figures(task, answer).items() if value}
-        sent = self._sendable(weights, [*task.frozen, *task.local])
+        extras = [key for key, _ in forms.pairs(answer.extras) if isinstance(key, str)]
+        sent = self._selector.update(task, weights, delta, partial(self._model, task), extras)
         if task.compression and task.kind == "train":
             sent, delta = compression.compress(task, sent, delta, self.cache), True
         route, terms = (
@@ -65,25 +69,35 @@ class Outlet:
         response = self.connection.send("PUT", path("tasks", task.id, "progress"), json=body)
         return bool(self.connection.json(response)["wanted"])
 
-    def initial_model(self, route: str, weights: Mapping[str, Any], local: Sequence[str]) -> Any:
-        return uploads.upload(self.connection, route, TensorFile(self._sendable(weights, local)), BRIEF)
+    def initial_model(
+        self, run: str, checkpoint: Checkpoint, local: Sequence[str], frozen: Sequence[str]
+    ) -> Any:
+        file = TensorFile(self._selector.initial(run, checkpoint, local, frozen), checkpoint.marks)
+        model = uploads.upload(self.connection, path("runs", run, "models", "initial"), file, BRIEF)
+        for name, source in checkpoint.side_files.items():
+            with reading(source):
+                send = partial(
+                    self.connection.send, "PUT", path("runs", run, "files", name), content=source.read_bytes()
+                )
+            self.connection.retry(send)
+        return model
 
-    def _sendable(self, weights: Mapping[str, Any], left_out: Sequence[str]) -> dict[str, Any]:
-        if not isinstance(weights, Mapping):
-            hint = "; pass net.state_dict()" if hasattr(weights, "state_dict") else ""
-            raise Invalid(f"weights must map names to tensors, and not be a {type(weights).__name__}{hint}")
-        patterns = [*left_out, *self.never_send]
-        return {name: value for name, value in weights.items() if not matches(str(name), patterns)}
+    def _model(self, task: TaskFields) -> Tensors:
+        with self.cache.model_of(task) as file:
+            return tensors.load(file)
 
     def _withholds(self, task: TaskFields, tensor: str | None) -> bool:
         """Whether ``never_send`` covers this tensor of the model, or any if an older coordinator names none."""
-        with self.cache.model_of(task) as file:
-            needed = [name for name in tensors.load(file) if not matches(name, task.frozen)]
+        needed = [name for name in self._model(task) if not matches(name, task.frozen)]
         return any(tensor in (name, None) and matches(name, self.never_send) for name in needed)
 
     def _figures(self, task: TaskFields, answer: Answer) -> Json:
+        bare = list(map(unwrapped, self.never_send))
+        extras = forms.without_keys(
+            answer.extras, lambda name: matches(name, self.never_send) or matches(unwrapped(name), bare)
+        )
         # Only what must not leave is stopped here. Other violations go to the coordinator, which counts them.
-        found = contract.violations(task.contract, answer.metrics, answer.extras)
+        found = contract.violations(task.contract, answer.metrics, extras)
         if blocked := [violation.message for violation in found if violation.kind == "blocked"]:
             raise ContractViolation("; ".join(blocked) + "; nothing was sent")
-        return {"metrics": answer.metrics, "extras": answer.extras}
+        return {"metrics": answer.metrics, "extras": extras}

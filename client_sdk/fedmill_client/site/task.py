@@ -20,6 +20,8 @@ from fedmill_client.errors import (
     Transient,
 )
 from fedmill_client.records import TaskFields
+from fedmill_client.site import modules
+from fedmill_client.site.modules import Module
 from fedmill_client.site.outlet import Answer, Outlet
 from fedmill_client.transport.downloads import Cache
 from fedmill_client.wire import tensors, values
@@ -70,6 +72,13 @@ class Task(TaskFields):
         with self._cache.model_of(self) as file:
             return tensors.load(file, framework)
 
+    def load_into(self, net: Module) -> None:
+        """Copies the model into a ``torch.nn.Module``, which keeps its devices, types, ties and ``local`` tensors.
+
+        Any other tensor that is missing, extra or misshapen raises ``TensorMismatch``, and nothing is changed.
+        """
+        modules.load_into(net, self.weights("torch"), self.local, self._outlet.never_send)
+
     def data(self) -> Any:
         """This site's data, as the spec describes it. If it cannot be read, the operator is told first."""
         if self["data"] is None:
@@ -83,7 +92,7 @@ class Task(TaskFields):
 
     def submit(
         self,
-        weights: Mapping[str, Any],
+        weights: Mapping[str, Any] | Module,
         *,
         examples: int,
         metrics: Mapping[str, Any] | None = None,
@@ -91,7 +100,7 @@ class Task(TaskFields):
         delta: bool = False,
         share: bool = False,
     ) -> Receipt:
-        """Answers a train task, leaving out ``frozen``, ``local`` and ``never_send`` tensors.
+        """Answers a train task with a module or a dict, leaving out ``frozen``, ``local`` and ``never_send`` tensors.
 
         With ``delta``, the tensors are differences from the task's model. With ``share``, the other sites
         may score this local model in the cross-site matrix.

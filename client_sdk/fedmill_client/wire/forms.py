@@ -7,7 +7,7 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,20 @@ def children(document: Any, path: str) -> Iterator[tuple[Any, str]]:
                 yield item, inner
         case "custom":
             yield document["value"], path
+
+
+def without_keys(document: Any, is_unwanted: Callable[[str], bool]) -> Any:
+    """The document without the entries, at any depth, whose keys are such strings."""
+    if form(document) == "dict":
+        kept = [
+            [key, without_keys(item, is_unwanted)]
+            for key, item in pairs(document)
+            if not (type(key) is str and is_unwanted(key))
+        ]
+        return {**document, "value": kept} if is_tagged(document) else dict(kept)
+    if form(document) in ("tuple", "custom"):
+        return {**document, "value": without_keys(document["value"], is_unwanted)}
+    return [without_keys(item, is_unwanted) for item in document] if type(document) is list else document
 
 
 def too_deep(path: str) -> TooLarge:

@@ -7,11 +7,11 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fedmill_client.errors import MalformedFile, TooLarge
-from fedmill_client.wire.dtypes import DTYPES
+from fedmill_client.wire.dtypes import BITS, COMPLEX, FROZEN_ONLY
 from fedmill_client.wire.strict_json import without_repeats
 
 PREFIX_BYTES = 8
@@ -42,29 +42,53 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """``entries`` are in the order of their bytes; ``size`` is that of the whole file."""
+    """``entries`` are in the order of their bytes; ``order`` is that of the JSON, which users see.
+
+    ``size`` is that of the whole file.
+    """
 
     entries: dict[str, Entry]
     metadata: dict[str, str]
     size: int
+    order: tuple[str, ...]
 
     @property
     def layout(self) -> Layout:
-        return {name: (entry.dtype, entry.shape) for name, entry in self.entries.items()}
+        return {name: (self.entries[name].dtype, self.entries[name].shape) for name in self.order}
+
+    @property
+    def marks(self) -> dict[str, str]:
+        """The metadata that stays with a model: ``format``, the library that its tensors are laid out for."""
+        return {key: value[:MAX_NAME_LENGTH] for key, value in self.metadata.items() if key == "format"}
+
+    def as_real(self) -> "Header":
+        """The same bytes in types that can be computed on: complex values as pairs, and the narrowest as bytes."""
+
+        def real(entry: Entry) -> Entry:
+            if entry.dtype in FROZEN_ONLY:
+                return replace(entry, dtype="U8", shape=(entry.end - entry.start,))
+            return replace(entry, dtype="F32", shape=(*entry.shape, 2)) if entry.dtype == COMPLEX else entry
+
+        return replace(self, entries={name: real(entry) for name, entry in self.entries.items()})
+
+
+def in_byte_order(layout: Layout) -> Layout:
+    """Wider types first, so that every tensor is aligned, and then by name, so that all files agree."""
+    return {name: layout[name] for name in sorted(layout, key=lambda name: (-BITS[layout[name][0]], name))}
 
 
 def build_header(layout: Layout, metadata: Mapping[str, str] | None = None) -> tuple[bytes, Header]:
     """The bytes that precede the tensors, and what they say.
 
-    Equal arguments give equal bytes. Wider types come first, so that every tensor is aligned.
+    Equal arguments give equal bytes. The JSON lists the tensors in the order of ``layout``.
     """
     document: dict[str, Any] = {"__metadata__": dict(sorted(metadata.items()))} if metadata else {}
+    document |= dict.fromkeys(layout)
     offset = 0
-    for name in sorted(layout, key=lambda name: (-DTYPES[layout[name][0]].itemsize, name)):
+    for name, (dtype, shape) in in_byte_order(layout).items():
         if name == "__metadata__":
             raise MalformedFile("a tensor cannot be named '__metadata__'")
-        dtype, shape = layout[name]
-        end = offset + math.prod(shape) * DTYPES[dtype].itemsize
+        end = offset + math.prod(shape) * BITS[dtype] // 8
         document[name] = {"dtype": dtype, "shape": list(shape), "data_offsets": [offset, end]}
         offset = end
     text = json.dumps(document, separators=(",", ":")).encode()
@@ -125,7 +149,7 @@ def parse_header(text: bytes) -> Header:
             fault = "leaves a gap before it" if entry.start > offset else "overlaps the tensor before it"
             raise MalformedFile(f"tensor {entry.name!r} {fault}")
         offset = entry.end
-    return Header({entry.name: entry for entry in entries}, metadata, offset)
+    return Header({entry.name: entry for entry in entries}, metadata, offset, tuple(document))
 
 
 def _integer(literal: str) -> int:
@@ -145,11 +169,11 @@ def _entry(name: str, fields: Any, data_start: int) -> Entry:
             pass
         case _:
             raise MalformedFile(f"tensor {name!r} needs a dtype, a shape and two data_offsets, none negative")
-    if dtype not in DTYPES:
-        raise MalformedFile(f"tensor {name!r} has type {dtype[:20]!r}; use one of {', '.join(DTYPES)}")
+    if dtype not in BITS:
+        raise MalformedFile(f"tensor {name!r} has type {dtype[:20]!r}; use one of {', '.join(BITS)}")
     if len(shape) > MAX_DIMENSIONS or math.prod(filter(None, shape)) >= 1 << 56:
         raise MalformedFile(f"tensor {name!r} has too many dimensions or values")
-    expected = math.prod(shape) * DTYPES[dtype].itemsize
-    if end - start != expected:
+    expected, spare_bits = divmod(math.prod(shape) * BITS[dtype], 8)
+    if end - start != expected or spare_bits:
         raise MalformedFile(f"tensor {name!r} is {dtype} {shape}, {expected} bytes, but its offsets disagree")
     return Entry(name, dtype, tuple(shape), data_start + start, data_start + end)

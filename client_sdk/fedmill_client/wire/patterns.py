@@ -1,9 +1,45 @@
 """Shell-style patterns over tensor names, as in ``frozen``, ``local``, ``buffers`` and ``never_send``."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
+
+from fedmill_client.errors import TensorMismatch
+
+_WRAPPERS = re.compile(r"(?:^|(?<=[.:]))(?:module|_module|_orig_mod|base_model\.model)\.")
+"""What DataParallel and DDP, Opacus, torch.compile and PEFT put before the names of the module that they wrap."""
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether a pattern covers the whole name. ``*`` crosses dots, and a name always matches itself."""
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def unwrapped(name: str) -> str:
+    return _WRAPPERS.sub("", name)
+
+
+def unmatched(key: str, patterns: Iterable[str], names: Collection[str]) -> list[str]:
+    """The patterns that match none of the names. Raises for one that misses only by a wrapper's prefix."""
+    missed = [pattern for pattern in patterns if not any(matches(name, [pattern]) for name in names)]
+    # Without its prefix, "module.*" would match anything, which nobody means.
+    for pattern in (one for one in missed if unwrapped(one).strip("*")):
+        for name in names:
+            if matches(unwrapped(name), [unwrapped(pattern)]):
+                prefix = "".join(_WRAPPERS.findall(name))
+                fault = (
+                    f"has the prefix {prefix!r}"
+                    if prefix
+                    else f"lacks the prefix {''.join(_WRAPPERS.findall(pattern))!r}"
+                )
+                raise TensorMismatch(
+                    f"{key}: the pattern {pattern!r} matches no tensor, but only because {name!r} {fault}, which a "
+                    "wrapper adds; pass the module itself and write patterns without the prefix, or make the two agree",
+                    tensor=name,
+                )
+    return missed
+
+
+def first_of(names: list[str]) -> str:
+    """For an error about several tensors."""
+    return repr(names[0]) + (f" (with {len(names) - 1} more)" if len(names) > 1 else "")

@@ -1,15 +1,17 @@
 """Python values to their JSON form and back, with their types and without pickle."""
 
 import base64
+import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fedmill_client.errors import Invalid
+from fedmill_client.errors import FedmillError, Invalid
 from fedmill_client.wire import forms
 from fedmill_client.wire.dtypes import BY_NAME, DTYPES, FLOATS
 from fedmill_client.wire.forms import TAG, check
@@ -36,6 +38,21 @@ class ValueType:
             raise Invalid("a ValueType takes a class, a name, and the functions take_apart and rebuild")
         if not isinstance(self.name, str) or not re.fullmatch(forms.TYPE_NAME, self.name):
             raise Invalid(f"the name of a ValueType must match {forms.TYPE_NAME}; it is {self.name!r}")
+
+
+class Encoded(dict[str, Any]):
+    """A tagged value in its JSON form, which ``encode`` passes on as it is."""
+
+
+def mark_encoded(document: Any) -> Any:
+    """An equal document that encodes to itself, also after its plain parts have been changed or taken out."""
+    if forms.is_tagged(document):
+        with suppress(FedmillError):
+            check(document)
+            return Encoded(document)
+    if type(document) is dict:
+        return {key: mark_encoded(item) for key, item in document.items()}
+    return list(map(mark_encoded, document)) if type(document) is list else document
 
 
 def encode(value: Any, types: Sequence[ValueType] = (), path: str = "value") -> Any:
@@ -72,6 +89,8 @@ class _Encoder:
             raise forms.too_deep(path)
         self._spend(1, path)
         cls = type(value)
+        if cls is Encoded:
+            return json.loads(json.dumps(value))
         if value is None or cls is bool:
             return value
         if cls is int:
@@ -115,6 +134,8 @@ class _Encoder:
 
     def _array(self, value: Any, path: str) -> Any:
         code, shape = describe(path, value)
+        if code not in DTYPES:
+            raise Invalid(f"tensor {path!r} has type {value.dtype}; use one of {', '.join(BY_NAME)}")
         dtype = DTYPES[code]
         self._spend(math.prod(shape) * dtype.itemsize, path)
         return {

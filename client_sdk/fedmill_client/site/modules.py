@@ -1,0 +1,189 @@
+"""Moves weights in and out of a ``torch.nn.Module``, under the names that the run's model has for them."""
+
+import re
+import sys
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from fedmill_client.errors import Invalid, TensorMismatch
+from fedmill_client.wire import tensors
+from fedmill_client.wire.patterns import first_of, matches, unmatched, unwrapped
+
+Module = Any
+"""A ``torch.nn.Module``. The SDK imports torch only once the user has."""
+
+_WRAPPERS = {
+    "DataParallel": "module",
+    "DistributedDataParallel": "module",
+    "DifferentiallyPrivateDistributedDataParallel": "module",
+    "OptimizedModule": "_orig_mod",
+    "AbstractGradSampleModule": "_module",
+}
+"""Each wrapper's class, and the attribute that holds what it wraps."""
+
+
+def is_module(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
+class ModuleState:
+    """A module's ``entries`` by their bare names. Of a PEFT model they are the adapter's, as PEFT saves them.
+
+    ``model`` is the names in the run's model, or None for a module that is to become that model.
+    """
+
+    def __init__(self, net: Module, model: Collection[str] | None = None) -> None:
+        if not is_module(net):
+            raise Invalid(f"expected a torch.nn.Module, not a {type(net).__name__}")
+        while attribute := _wrapped_in(net):
+            net = getattr(net, attribute)
+        self._net, self._state = net, net.state_dict()
+        self._keys = {_bare_name(net, key): key for key in self._state}
+        self._is_adapter = "PeftModel" in _classes(net) and not (model and self._keys.keys() >= set(model))
+        self.entries = (
+            self._adapter(model)
+            if self._is_adapter
+            else {name: self._state[key] for name, key in self._keys.items()}
+        )
+        for name, value in self.entries.items():
+            if tensors.is_torch(value) and (value.is_meta or "UninitializedTensorMixin" in _classes(value)):
+                raise Invalid(
+                    f"tensor {name!r} has no values yet; build the module fully, or run it once", tensor=name
+                )
+
+    def leftovers(self, names: Iterable[str]) -> list[str]:
+        return leftovers(names, self._net.modules())
+
+    def match(self, model: Collection[str], kept_here: Sequence[str]) -> dict[str, str]:
+        """For each of the model's names, the module's. Raises for a tensor that only one of the two has."""
+        own = {unwrapped(name): name for name in self.entries}
+        # A Hugging Face file may have been saved from the network without its head, and so without this prefix.
+        if prefix := getattr(self._net, "base_model_prefix", None):
+            own = {name.removeprefix(f"{prefix}."): key for name, key in own.items()} | own
+        found = {name: name if name in self.entries else own.get(unwrapped(name), "") for name in model}
+        absent = [name for name, key in found.items() if not key]
+        if extra := [name for name in absent if name not in self.leftovers([name])]:
+            raise TensorMismatch(
+                f"tensor {first_of(extra)} of the run's model is not in the module", tensor=extra[0]
+            )
+        used = set(found.values())
+        groups = [group for group in tensors.tied_names(self.entries) if used.isdisjoint(group)]
+        if lacking := [group[0] for group in groups if not any(matches(name, kept_here) for name in group)]:
+            raise TensorMismatch(
+                f"tensor {first_of(lacking)} of the module is not in the run's model, and is not local",
+                tensor=lacking[0],
+            )
+        return {name: key for name, key in found.items() if key}
+
+    def load(self, weights: Mapping[str, Any]) -> None:
+        """``weights`` go by the module's names."""
+        if self._is_adapter:
+            import peft
+
+            peft.set_peft_model_state_dict(self._net, self.entries | dict(weights), self._net.active_adapter)
+            return
+        state: Any = OrderedDict((self._keys[name], value) for name, value in weights.items())
+        state._metadata = getattr(self._state, "_metadata", None)
+        self._net.load_state_dict(state, strict=False)
+
+    def _adapter(self, model: Collection[str] | None) -> dict[str, Any]:
+        import peft
+
+        def saved(embeddings: bool | Literal["auto"]) -> dict[str, Any]:
+            return dict(
+                peft.get_peft_model_state_dict(
+                    self._net, None, self._net.active_adapter, save_embedding_layers=embeddings
+                )
+            )
+
+        # Left to decide, PEFT asks the Hub whether the vocabulary has grown. A site follows the run's model instead.
+        if model is None:
+            return saved("auto")
+        adapter = saved(False)
+        return (
+            adapter
+            if adapter.keys() >= set(model)
+            else adapter | {name: value for name, value in saved(True).items() if name in model}
+        )
+
+
+def load_into(
+    net: Module, weights: Mapping[str, Any], local: Sequence[str], never_send: Sequence[str] = ()
+) -> None:
+    """Checks everything, and only then changes the module."""
+    state = ModuleState(net, weights)
+    unmatched("local", local, state.entries)
+    names = state.match(weights, [*local, *never_send])
+    by_key = {key: name for name, key in names.items()}
+    loaded: dict[str, Any] = {}
+    for group in tensors.tied_names(state.entries):
+        if sources := [by_key[key] for key in group if key in by_key]:
+            refuse_tied("local", local, group, sources[0])
+            _require_fit(sources, weights, state.entries[group[0]])
+            loaded |= dict.fromkeys(group, weights[sources[0]])
+    state.load(loaded)
+
+
+def refuse_tied(key: str, patterns: Sequence[str], group: Sequence[str], shared: str) -> None:
+    """A tensor cannot stay at the site under one name, and be in the run's model under another."""
+    if kept := next((name for name in group if name != shared and matches(name, patterns)), None):
+        raise TensorMismatch(
+            f"{key} covers {kept!r}, which is the same tensor as {shared!r} of the run's model; "
+            "untie the two, or make both local",
+            tensor=shared,
+        )
+
+
+def leftovers(names: Iterable[str], owners: Iterable[Any]) -> list[str]:
+    """The tensors that old Hugging Face files have, and that one of these modules or classes says it does without."""
+    patterns = {
+        one for owner in owners for one in getattr(owner, "_keys_to_ignore_on_load_unexpected", None) or ()
+    }
+    return [name for name in names if any(re.search(pattern, name) for pattern in patterns)]
+
+
+def imported_architectures() -> list[type]:
+    """For a ``state_dict()``, which does not say whose it is."""
+    library = sys.modules.get("transformers.modeling_utils")
+    found = [library.PreTrainedModel] if library else []
+    for architecture in found:
+        found.extend(architecture.__subclasses__())
+    return found
+
+
+def _require_fit(names: Sequence[str], weights: Mapping[str, Any], own: Any) -> None:
+    name, value = names[0], weights[names[0]]
+    if tensors.describe(name, own)[1] != tensors.describe(name, value)[1]:
+        raise TensorMismatch(
+            f"tensor {name!r} has shape {list(value.shape)} in the run's model, and {list(own.shape)} in the module",
+            tensor=name,
+        )
+    if (own.is_floating_point(), own.is_complex()) != (value.is_floating_point(), value.is_complex()):
+        raise TensorMismatch(
+            f"tensor {name!r} is {value.dtype} in the run's model, and {own.dtype} in the module", tensor=name
+        )
+    if other := next((other for other in names[1:] if not weights[other].equal(value)), None):
+        raise TensorMismatch(
+            f"tensors {name!r} and {other!r} are tied in the module, but differ in the run's model",
+            tensor=other,
+        )
+
+
+def _bare_name(net: Module, key: str) -> str:
+    """The key without what wrappers of inner modules have added."""
+    parts = []
+    for part in key.split("."):
+        if part != _wrapped_in(net):
+            parts.append(part)
+        net = getattr(net, "_modules", {}).get(part)
+    return ".".join(parts)
+
+
+def _wrapped_in(net: Module) -> str | None:
+    return next((_WRAPPERS[name] for name in _classes(net) if name in _WRAPPERS), None)
+
+
+def _classes(value: object) -> list[str]:
+    return [kind.__name__ for kind in type(value).__mro__]
