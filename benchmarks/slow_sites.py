@@ -41,11 +41,11 @@ class Point(NamedTuple):
 def site(client: Client, run: str, net: nn.Module, examples: Examples, task_seconds: float) -> None:
     """Trains, and then sleeps for what is left of its time."""
     for task in client.tasks(run):
-        net.load_state_dict(task.weights("torch"))
+        task.load_into(net)
         done = time.monotonic() + task_seconds
         train(net, examples, **task.config)
         time.sleep(max(done - time.monotonic(), 0))
-        task.submit(net.state_dict(), examples=len(examples))
+        task.submit(net, examples=len(examples))
 
 
 def race(stack: Stack, seed: int, task_seconds: float, seconds: float) -> list[list[Point]]:
@@ -53,7 +53,7 @@ def race(stack: Stack, seed: int, task_seconds: float, seconds: float) -> list[l
     training, held_out = split(SITES, seed)
     net = network(seed)
     spec = {"rounds": 1_000_000, "sites": SITES, "config": CONFIG}
-    runs = [stack.new_run(net.state_dict(), start=False, **spec, **way) for way in WAYS.values()]
+    runs = [stack.new_run(net, start=False, **spec, **way) for way in WAYS.values()]
     loops = []
     with ThreadPoolExecutor(len(runs) * len(SITES)) as pool:
         try:
@@ -77,7 +77,7 @@ def score(run: Run, net: nn.Module, examples: Examples) -> list[Point]:
     records, curve = run.rounds(), []
     for record in records:
         if record.model:
-            net.load_state_dict(run.model(record.model).weights("torch"))
+            run.model(record.model).load_into(net)
             seconds = (record.ended_at - records[0].opened_at).total_seconds()
             curve.append(Point(seconds, accuracy(net, examples)))
     return curve

@@ -35,12 +35,12 @@ def federate(form: str | None, data: dict, seed: int, rounds: int) -> Outcome:
 
     def handle(task):
         examples = Examples(*data[task.site, "train"])
-        net.load_state_dict(task.weights("torch"))
+        task.load_into(net)
         train(net, examples, epochs=1, lr=0.1)
-        task.submit(net.state_dict(), examples=len(examples))
+        task.submit(net, examples=len(examples))
 
     spec = {"name": "thin", "rounds": rounds, "sites": SITES, "seed": seed, "compression": form}
-    records, model = fedmill.simulate(spec, net.state_dict(), handle)
+    records, model = fedmill.simulate(spec, net, handle)
     net.load_state_dict(model)
     held_out = Examples.pooled([Examples(*data[site, "evaluate"]) for site in SITES])
     size = statistics.mean(record.bytes_uploaded / record.accepted for record in records)

@@ -61,14 +61,14 @@ def curve(spec, data, seed):
 
     def handle(task):
         net, (images, labels) = nets[task.site], data[task.site, task.kind]
-        net.load_state_dict(task.weights("torch"), strict=not task.local)
+        task.load_into(net)
         if task.kind == "train":
             train(net, images, labels, **task.config)
-            task.submit(net.state_dict(), examples=len(labels))
+            task.submit(net, examples=len(labels))
         else:
             task.report(examples=len(labels), metrics={"accuracy": accuracy(net, images, labels)})
 
-    result = fedmill.simulate(spec, nets[site].state_dict(), handle)
+    result = fedmill.simulate(spec, nets[site], handle)
     return [model.metrics["accuracy"] for model in result.models if model.round]
 
 

@@ -7,7 +7,7 @@ import argparse
 from pydoc_data.topics import topics
 
 import torch
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import fedmill
@@ -51,7 +51,7 @@ def held_out_loss(site):
 
 
 def handle(task):
-    set_peft_model_state_dict(net, task.weights("torch"))
+    task.load_into(net)
     own = passages[task.site][task.kind]
     if task.kind == "evaluate":
         task.report(examples=len(own), metrics={"loss": held_out_loss(task.site)})
@@ -61,7 +61,7 @@ def handle(task):
         optimizer.zero_grad()
         loss_on(own[row, None]).backward()
         optimizer.step()
-    task.submit(get_peft_model_state_dict(net), examples=len(own))
+    task.submit(net, examples=len(own))
 
 
 spec = {
@@ -72,11 +72,11 @@ spec = {
     "evaluate": {"every": 1},
 }
 print(f"base model: held-out loss {sum(map(held_out_loss, SITES)) / len(SITES):.3f}")
-result = fedmill.simulate(spec, get_peft_model_state_dict(net), handle)
+result = fedmill.simulate(spec, net, handle)
 for model in result.models[1:]:
     print(f"round {model.round}: held-out loss {model.metrics['loss']:.3f}")
 update = result.rounds[-1].bytes_uploaded / len(SITES)
 print(f"An update is {update / 1e6:.2f} MB; the whole network is {net.get_memory_footprint() / 1e6:.0f} MB.")
 
-set_peft_model_state_dict(net, result.model)
+result.load_into(net)
 net.save_pretrained(options.adapter)

@@ -94,7 +94,14 @@ def next_model(model, sent, examples, options, filters=()):
     """With the default optimizer. Floats are left in float64."""
     names = [name for name in model if is_float(model[name])]
     x = flatten(model, names)
-    flat = x + rule(filtered([flatten(update, names) - x for update in sent], filters), examples, options)
+    deltas = filtered([flatten(update, names) - x for update in sent], filters)
+    zeroed = ~deltas.any(axis=1) & any(step["type"] == "zero" for step in filters)
+    sent = [model if is_zeroed else update for update, is_zeroed in zip(sent, zeroed, strict=True)]
+    if options["type"] not in ("mean", "sum") and zeroed.any():
+        deltas, sent = deltas[~zeroed], [update for update in sent if update is not model]
+        most = (len(sent) - 3) // 2 if options["type"] == "krum" else (len(sent) - 1) // 4
+        options = options | {"byzantine": min(options.get("byzantine", 0), most)}
+    flat = x + rule(deltas, examples, options)
     parts = np.split(flat, np.cumsum([model[name].size for name in names]))
     out = {name: part.reshape(model[name].shape) for name, part in zip(names, parts, strict=False)}
     for name in model.keys() - names:

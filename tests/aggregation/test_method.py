@@ -21,7 +21,7 @@ def test_the_defaults_are_fedavg():
         "privacy": None,
         "measurements": [],
         "frozen": [],
-        "buffers": ["*running_mean", "*running_var"],
+        "buffers": ["*running_mean", "*running_var", "*moving_mean*", "*moving_variance*", "*batch_stats*"],
     }
 
 

@@ -60,7 +60,9 @@ def test_the_plain_mean_keeps_no_tensors(bench):
     assert bench.round([0], [[1]]).result.state.tensors is None
 
 
-def test_the_state_of_another_optimizer_is_refused(bench):
-    state = bench.round([0], [[1]], {"optimizer": {"type": "sgd", "momentum": 0.5}}).result.state
-    with pytest.raises(TensorMismatch, match="optimizer's state: tensor 'root_v/w'"):
-        bench.round([0], [[1]], {"optimizer": {"type": "adam", "lr": 1}}, state=state)
+def test_another_optimizer_starts_afresh_but_another_models_state_is_refused(bench):
+    momentum, adam = {"optimizer": {"type": "sgd", "momentum": 0.5}}, {"optimizer": {"type": "adam", "lr": 1}}
+    state = bench.round([0], [[1]], momentum).result.state
+    assert bench.round([0], [[1]], adam, state=state).bytes == bench.round([0], [[1]], adam).bytes
+    with pytest.raises(TensorMismatch, match="optimizer's state: tensor 'm/w'"):
+        bench.round([0, 0], [[1, 1]], momentum, state=state)

@@ -196,3 +196,10 @@ def test_the_theme_follows_the_system_until_it_is_switched(tab, embedded):
     tab.press("Switch to the light theme")
     page.reload()
     expect(root).to_have_css("background-color", light)
+
+
+def test_a_runs_warnings_are_shown_as_text(tab, embedded):
+    run = embedded.new_run(frozen=[MARKUP])
+    tab.open(embedded.url, f"runs/{run.name}")
+    expect(tab.card("Summary").locator(".caution")).to_have_text(run.warnings)
+    assert MARKUP in run.warnings[0]

@@ -3,6 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.end_to_end.test_checkpoints import SIDE, folder
+
 
 def write_spec(name, more=""):
     Path("spec.yaml").write_text(f"name: {name}\nrounds: 3\nsites: [a, b]\n{more}")
@@ -86,3 +88,16 @@ def test_a_run_is_shown_with_its_spec(cli, finished):
 
     assert (rows["State"], rows["Best"], rows["sites"]) == (["finished"], ["v1"], ["[a,", "b]"])
     assert cli.json(f"runs show {finished.name}") == dict(finished)
+
+
+def test_warnings_are_shown_and_a_folder_goes_in_and_out(cli, tmp_path):
+    folder(tmp_path / "in")
+    (tmp_path / "spec.yaml").write_text(
+        "{name: warned, rounds: 1, sites: [a], frozen: [nothing], local: [none]}"
+    )
+    said = cli("runs create spec.yaml --model in").stderr
+    assert "warning: frozen: the pattern 'nothing'" in said
+    assert "warning: local: the pattern 'none'" in said
+    assert "Warning: frozen: the pattern 'nothing'" in cli("runs show warned").stdout
+    cli("models export warned latest out.v2/")
+    assert {path.name for path in (tmp_path / "out.v2").iterdir()} == {"model.safetensors", *SIDE}

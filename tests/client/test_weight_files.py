@@ -7,6 +7,7 @@ import torch
 
 from fedmill_client.errors import Invalid
 from fedmill_client.files.weight_files import read_weights, write_weights
+from fedmill_client.site.selection import Selector
 from fedmill_client.wire.tensors import TensorFile
 
 MODEL = {
@@ -19,8 +20,14 @@ OWN_READERS = {
     ".safetensors": safetensors.torch.load_file,
     ".pt": torch.load,
     ".PTH": torch.load,
+    ".bin": torch.load,
+    ".ckpt": lambda path: torch.load(path)["state_dict"],
     ".NPZ": lambda path: {name: torch.from_numpy(array) for name, array in np.load(path).items()},
 }
+
+
+def imported(path):
+    return Selector(()).initial("run", read_weights(path), (), ())
 
 
 def saved(directory, model):
@@ -34,16 +41,16 @@ def test_a_model_survives_each_format(tmp_path, suffix):
     source, path = saved(tmp_path, model), tmp_path / f"model{suffix}"
     write_weights(source, path)
     torch.testing.assert_close(OWN_READERS[suffix](path), model, rtol=0, atol=0)
-    assert b"".join(TensorFile(read_weights(path)).chunks()) == source.read_bytes()
+    assert b"".join(TensorFile(read_weights(path).entries).chunks()) == source.read_bytes()
     assert set(tmp_path.iterdir()) == {source, path}
 
 
 def test_files_saved_by_numpy_and_torch_are_read(tmp_path):
     np.savez_compressed(tmp_path / "a.npz", w=np.arange(6).reshape(2, 3).T)
-    assert read_weights(tmp_path / "a.npz")["w"].tolist() == [[0, 3], [1, 4], [2, 5]]
+    assert read_weights(tmp_path / "a.npz").entries["w"].tolist() == [[0, 3], [1, 4], [2, 5]]
     state = torch.nn.BatchNorm1d(2).state_dict()
     torch.save(state, tmp_path / "a.pt")
-    torch.testing.assert_close(read_weights(tmp_path / "a.pt"), state)
+    torch.testing.assert_close(read_weights(tmp_path / "a.pt").entries, state)
 
 
 def test_a_refused_export_leaves_the_old_file(tmp_path):
@@ -68,7 +75,7 @@ def test_a_bad_destination_is_named(tmp_path):
         *[(f"m{suffix}", lambda path: path.touch(), "empty|not a whole") for suffix in OWN_READERS],
         *[(f"m{suffix}", lambda path: path.write_text("some text"), "not a ") for suffix in OWN_READERS],
         ("m.pt", lambda path: torch.save(torch.nn.Linear(1, 1), path), "whole module.*state_dict"),
-        ("m.pt", lambda path: torch.save({"epoch": 3, "model": MODEL}, path), "nested under 'model'"),
+        ("m.pt", lambda path: torch.save({"teacher": MODEL, "student": MODEL}, path), "'teacher', 'student'"),
         ("m.pt", lambda path: torch.save({"epoch": 3, **MODEL}, path), "'epoch' is a int"),
         ("m.pt", lambda path: torch.save(torch.ones(1), path), "holds a Tensor"),
         ("m.npz", lambda path: np.savez(path), "no tensors"),
@@ -78,7 +85,7 @@ def test_a_bad_destination_is_named(tmp_path):
 def test_a_file_that_is_no_model_is_refused_with_the_cause(tmp_path, name, write, cause):
     write(tmp_path / name)
     with pytest.raises(Invalid, match=cause) as refusal:
-        read_weights(tmp_path / name)
+        imported(tmp_path / name)
     assert name in refusal.value.detail
 
 
@@ -91,5 +98,5 @@ def test_no_code_in_a_file_is_run(tmp_path):
     np.savez(tmp_path / "m.npz", w=np.array([Trap()]))
     for name in ("m.pt", "m.npz"):
         with pytest.raises(Invalid, match="pickled objects"):
-            read_weights(tmp_path / name)
+            imported(tmp_path / name)
     assert not (tmp_path / "sprung").exists()

@@ -23,7 +23,7 @@ def fresh(stack, name, model=None, **spec):
 
 
 def with_a_sites_training_code(stack, _):
-    run = fresh(stack, "sepsis", NET.state_dict(), evaluate={}, config={"lr": 0.1})
+    run = fresh(stack, "sepsis", NET, evaluate={}, config={"lr": 0.1})
     return {"net": NET, "train": lambda net, lr: lr, "score": lambda net: 1.0, "data": [1, 2], "run": run}
 
 

@@ -187,3 +187,22 @@ def test_a_misspelt_metric_is_named_when_the_run_ends_without_a_best(embedded):
     run = embedded.new_run(evaluate={}, best={"metric": "scroe"})
     drive(embedded, run, lambda task: 1)
     assert run.refresh().reason == "there is no best, which needs 'scroe' from 2 sites; they reported 'score'"
+
+
+@pytest.mark.parametrize(
+    ("scores", "best"),
+    [
+        ({"v1": (0.2, 0.2), "v2": (0.9, 0.9)}, "v1"),
+        ({"v1": (0.5, 0.5), "v2": (0.1, None)}, "v1"),
+        ({"v1": (0.1, np.inf), "v2": (0.5, 0.5)}, "v2"),
+        ({"v1": (0.5, np.nan), "v2": (0.1, np.nan)}, "v2"),
+        ({"v1": (None, None), "v2": (None, None)}, None),
+    ],
+)
+def test_a_loss_is_minimised_and_fewer_gaps_rank_first(stack, scores, best):
+    run = stack.new_run(rounds=2, evaluate={}, best={"metric": "loss"})
+    for model, losses in scores.items():
+        stack.play(run, {"a": [1, 1], "b": [1, 1]})
+        for task, loss in zip([stack.task(run, site, ["evaluate"]) for site in "ab"], losses, strict=True):
+            assert (task.model, task.report(examples=1, metrics={"loss": loss}).accepted) == (model, True)
+    assert (run.wait().best, run.spec["best"]["mode"]) == (best, "min")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from fedmill_client.errors import TensorMismatch
 from fedmill_client.wire.blocks import BLOCK, block_count, scale_name
-from fedmill_client.wire.dtypes import FLOATS
+from fedmill_client.wire.dtypes import COMPLEX, FLOATS, FROZEN_ONLY
 from fedmill_client.wire.header import Entry, Header, Layout
-from fedmill_client.wire.patterns import matches
+from fedmill_client.wire.patterns import first_of, matches
 
 
 def check_compatible(
@@ -33,19 +33,23 @@ def check_compatible(
                 tensor=name,
             )
     unknown = [name for name in header.entries if name not in known]
-    faults = [f"tensor {_first(missing)} is missing"] if missing else []
-    faults += [f"tensor {_first(unknown)} is not in the model"] if unknown else []
+    faults = [f"tensor {first_of(missing)} is missing"] if missing else []
+    faults += [f"tensor {first_of(unknown)} is not in the model"] if unknown else []
     if faults:
         raise TensorMismatch(", and ".join(faults), tensor=(missing + unknown)[0])
 
 
 def _holds(sent: str, dtype: str, delta: bool) -> bool:
+    if COMPLEX in (sent, dtype) or sent in FROZEN_ONLY:
+        return sent == dtype
     if dtype in FLOATS or sent in FLOATS:
         return dtype in FLOATS and sent in FLOATS
     return sent == dtype or (sent != "BOOL" and (delta or dtype != "BOOL"))
 
 
 def _wanted(dtype: str, delta: bool) -> str:
+    if dtype == COMPLEX:
+        return COMPLEX
     return (
         "a float type" if dtype in FLOATS else "BOOL" if dtype == "BOOL" and not delta else "an integer type"
     )
@@ -59,7 +63,3 @@ def _check_scales(entry: Entry, scales: Entry | None) -> None:
             f"[{blocks}], one scale for each {BLOCK} values",
             tensor=entry.name,
         )
-
-
-def _first(names: list[str]) -> str:
-    return repr(names[0]) + (f" (with {len(names) - 1} more)" if len(names) > 1 else "")

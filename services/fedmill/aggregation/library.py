@@ -38,9 +38,7 @@ def aggregate(
     ``updates_per_round``, by default the number of updates.
     """
     parsed, out = _parse(method or {}), Path(out)
-    spent = state.values.get("steps", 0) if state else 0
-    if parsed.affordable_rounds(spent + 1) <= spent:
-        raise Invalid(f"privacy.max_epsilon: round {spent + 1} would pass it; raise it or noise_multiplier")
+    spent, account = _charge(parsed.privacy, state.values if state else {})
     aggregation = Aggregation(
         parsed,
         Path(model),
@@ -56,10 +54,24 @@ def aggregate(
         result = aggregation.step("whole", 0, {}, next_model, next_state)
         assert result is not None
         next_model.replace(out)
-        if result.state.tensors is None:
-            return result
-        tensors = next_state.replace(out.with_name(f"{out.name}.optimizer"))
-        return replace(result, state=State(result.state.values, tensors))
+        tensors = result.state.tensors and next_state.replace(out.with_name(f"{out.name}.optimizer"))
+        return replace(result, state=State(result.state.values | account, tensors))
+
+
+def _charge(privacy: Privacy | None, values: Json) -> tuple[float, dict[str, Json]]:
+    """What the earlier rounds spent, in rounds at this multiplier, and the account after one more.
+
+    Gaussian releases compose by Σ 1/z², whatever the multiplier z and the optimizer of each.
+    """
+    if privacy is None:
+        return 0, {key: value for key, value in values.items() if key == "privacy"}
+    cost, steps = privacy.noise_multiplier**-2, values.get("steps", 0)
+    # The first release kept no account, and charged the optimizer's steps.
+    account = values.get("privacy", {"rounds": steps, "precision": steps * cost})
+    spent, rounds = account["precision"] / cost, account["rounds"] + 1
+    if privacy.max_epsilon is not None and privacy.epsilon(spent + 1) > privacy.max_epsilon:
+        raise Invalid(f"privacy.max_epsilon: round {rounds} would pass it; raise it or noise_multiplier")
+    return spent, {"privacy": {"rounds": rounds, "precision": account["precision"] + cost}}
 
 
 def _parse(method: Json) -> Method:

@@ -55,7 +55,7 @@ def aggregate(
         device=device,
     )
     state = result.state
-    if state.tensors or state.values.keys() - {"steps"} or "epsilon" in result.measurements:
+    if state.tensors or state.values.keys() - {"steps"}:
         tensors = state.tensors.name if isinstance(state.tensors, Path) else None
         _state_path(out).write_text(json.dumps({"values": state.values, "tensors": tensors}))
     else:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from fedmill.cli import cells
 from fedmill.cli.metrics import print_export
-from fedmill.cli.parameters import ModelName, RunName
+from fedmill.cli.parameters import WEIGHTS_HELP, ModelName, RunName
 from fedmill.cli.rounds import task_table
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts, figure_columns, section
@@ -18,7 +18,9 @@ from fedmill_client import Record
 
 models = typer.Typer(help="Find, import, export, name and evaluate a run's models.", no_args_is_help=True)
 
-WeightsFile = Annotated[Path, typer.Argument(metavar="FILE", help="Ends in .safetensors, .pt or .npz.")]
+WeightsFile = Annotated[Path, typer.Argument(metavar="PATH", help=WEIGHTS_HELP)]
+# Not a Path, which would lose the slash that ends a folder's name.
+Destination = Annotated[str, typer.Argument(metavar="PATH", help=WEIGHTS_HELP)]
 Alias = Annotated[str, typer.Argument(metavar="ALIAS", help="A name of your own, such as production.")]
 
 
@@ -90,11 +92,15 @@ def import_model(session: Session, run: RunName, file: WeightsFile) -> None:
 
 @models.command()
 @connected
-def export(session: Session, run: RunName, name: ModelName, file: WeightsFile) -> None:
-    """Download a model, checked against its digest."""
+def export(session: Session, run: RunName, name: ModelName, file: Destination) -> None:
+    """Download a model, checked against its digest. A folder also gets the run's side files."""
     model = session.client.runs.get(run).model(name)
     model.save(file)
-    session.show(model, f"Wrote {model.name} to {file} ({cells.size(file.stat().st_size)}).")
+    size = model.size if Path(file).is_dir() else Path(file).stat().st_size
+    session.show(
+        model,
+        f"Wrote {model.name} to {file} ({cells.size(size)}).",
+    )
 
 
 @models.command()

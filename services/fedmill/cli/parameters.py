@@ -1,12 +1,13 @@
 """Arguments and options that several commands share."""
 
-import re
 import sys
 from typing import Annotated, Any
 
 import typer
 
-_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+from fedmill import durations
+
+WEIGHTS_HELP = "A Hugging Face folder, or a .safetensors, .pt, .pth, .bin, .ckpt or .npz file."
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="The run's name.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A version, such as v3, or an alias.")]
@@ -19,10 +20,10 @@ def duration(help: str) -> Any:
 
 
 def _seconds(text: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", text.strip().lower())
-    if not match or match[2] not in _SECONDS:
-        raise typer.BadParameter(f"{text!r} is not a length of time such as 45, 45s, 10m, 2h or 90d")
-    return float(match[1]) * _SECONDS[match[2]]
+    try:
+        return durations.seconds(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 Timeout = Annotated[float | None, duration("Stop waiting after this long.")]

@@ -10,13 +10,13 @@ from rich.live import Live
 
 from fedmill.cli import cells, watch
 from fedmill.cli.exits import BadOutcome
-from fedmill.cli.parameters import ModelName, RunName, Timeout, Yes, confirm, duration
+from fedmill.cli.parameters import WEIGHTS_HELP, ModelName, RunName, Timeout, Yes, confirm, duration
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts, section
 from fedmill_client import Run
 from fedmill_client.errors import Conflict, Invalid
 from fedmill_client.files.spec_file import read_value
-from fedmill_client.wire import values
+from fedmill_client.wire import forms, values
 
 runs = typer.Typer(help="Create and steer runs.", no_args_is_help=True)
 _OPTIONAL = ("updates_per_round", "min_updates", "deadline", "grace")
@@ -28,7 +28,7 @@ def create(
     session: Session,
     spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML or JSON file.")],
     model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The initial model: .safetensors, .pt or .npz.")
+        Path | None, typer.Option(metavar="PATH", help=f"The initial model. {WEIGHTS_HELP}")
     ] = None,
     source: Annotated[
         str | None,
@@ -94,7 +94,14 @@ def show(session: Session, name: RunName) -> None:
     first = {key: run.spec[key] for key in ("rounds", "sites", "config")}
     keys = first | _without_nulls(run.spec) | first
     spec = {key: cells.compact(value) for key, value in keys.items() if key != "name" and value != {}}
-    session.show(run, facts(overview), *section("Contract", facts(counts)), *section("Spec", facts(spec)))
+    warnings = [cells.cell(f"Warning: {sentence}", "yellow") for sentence in run.warnings]
+    session.show(
+        run,
+        facts(overview),
+        *warnings,
+        *section("Contract", facts(counts)),
+        *section("Spec", facts(spec)),
+    )
 
 
 @runs.command()
@@ -236,10 +243,9 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _changed_config(run: Run, pairs: list[str], removed: list[str]) -> dict[str, Any]:
-    try:
-        config: dict[str, Any] = values.decode(run.spec["config"], (), "config")
-    except (Invalid, ImportError) as error:
-        raise Invalid(f"this config can be changed only through the SDK: {error}") from None
+    if forms.is_tagged(run.spec["config"]):
+        raise Invalid("this config can be changed only through the SDK: some of its keys are not text")
+    config = dict(run.spec["config"])
     for key in removed:
         if key not in config:
             raise Invalid(f"config has no key {key!r}; it has {', '.join(map(str, config)) or 'none'}")
@@ -248,5 +254,5 @@ def _changed_config(run: Run, pairs: list[str], removed: list[str]) -> dict[str,
         key, equals, text = pair.partition("=")
         if not (key.strip() and equals):
             raise typer.BadParameter(f"--config takes KEY=VALUE, such as lr=0.01; not {pair!r}")
-        config[key.strip()] = read_value(text, f"--config {key}")
+        config[key.strip()] = values.mark_encoded(read_value(text, f"--config {key}"))
     return config

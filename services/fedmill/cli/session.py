@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from fedmill.cli import cells
 from fedmill_client import Client
 from fedmill_client.client import DEFAULT_URL
 from fedmill_client.errors import Unauthenticated
+from fedmill_client.transport.connection import log
 
 PIPE_WIDTH = 100_000
 _PANEL = "Connection and output"
@@ -58,6 +60,20 @@ class Session:
         if not self.as_json:
             self.err.print(cells.cell(text, "dim"))
 
+    def warn(self, text: str) -> None:
+        self.err.print(cells.cell(f"warning: {text}", "yellow"), soft_wrap=True)
+
+
+class _Warnings(logging.Handler):
+    """Shows what the SDK warns of."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(logging.WARNING)
+        self._session = session
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._session.warn(record.getMessage())
+
 
 def _shared_options(
     *,
@@ -95,10 +111,14 @@ def connected(function: Callable[..., None]) -> Callable[..., None]:
             if not token:
                 raise Unauthenticated(f"{token_file} holds no token")
         with Client(url, token) as client:
+            session = Session(client, as_json, _Console(), _Console(stderr=True))
+            log.addHandler(warnings := _Warnings(session))
             try:
-                function(Session(client, as_json, _Console(), _Console(stderr=True)), **arguments)
+                function(session, **arguments)
             except Unauthenticated as error:
                 raise Unauthenticated(f"{error} (it came from {token_file or 'FEDMILL_TOKEN'})") from None
+            finally:
+                log.removeHandler(warnings)
 
     _, *own = inspect.signature(function).parameters.values()
     parameters = [*own, *inspect.signature(_shared_options).parameters.values()]

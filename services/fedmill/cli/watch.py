@@ -66,6 +66,7 @@ class Picture:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         top = heading(self.run)
+        top += [cells.cell(f"Warning: {sentence}", "yellow") for sentence in self.run.warnings]
         if self.outage:
             top.append(cells.cell(self.outage, "red"))
         if (summary := facts(self._summary())).rows:
@@ -144,6 +145,8 @@ def _narrate(session: Session, picture: Picture) -> None:
 
     run, told, said = picture.run, 0, None
     troubles: set[tuple[str, str | None]] = set()
+    for sentence in run.warnings:
+        session.warn(sentence)
     for _ in picture.follow():
         for round in picture.recent:
             if round.number > told:

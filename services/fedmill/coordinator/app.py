@@ -21,6 +21,7 @@ from fedmill.coordinator.routes import (
     public,
     rounds,
     runs,
+    side_files,
     tasks,
 )
 from fedmill.coordinator.wakeups import Wakeups
@@ -74,6 +75,7 @@ class Coordinator(FastAPI):
             models,
             runs,
             initial,
+            side_files,
             rounds,
             events,
             access,

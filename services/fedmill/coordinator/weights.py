@@ -9,22 +9,27 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from fedmill.coordinator.call import Call
+from fedmill.coordinator.parameters import BINARY
 from fedmill.federation.models import downloads
 from fedmill.federation.models.downloads import Download
 from fedmill_client.errors import BadRange, FedmillError, Transient
 
 MEDIA_TYPE = "application/octet-stream"
+RESPONSES = {
+    200: {"description": "The file.", "content": BINARY},
+    206: {"description": "The `Range` of it that was asked for.", "content": BINARY},
+    304: {"description": "It has the `ETag` of `If-None-Match`."},
+}
 _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})")
 
 
-async def send_weights(call: Call, run: str, name: str) -> Response:
-    download = await call.read_run(run, lambda tx, row: downloads.locate(tx, row, name, call.caller))
+async def send(call: Call, download: Download, filename: str) -> Response:
     request, size = call.request.headers, download.blob.size
     headers = {
         "ETag": f'"{download.sha256}"',
         "Accept-Ranges": "bytes",
         "Cache-Control": "private, no-cache",
-        "Content-Disposition": f'attachment; filename="{run}-{download.model}.safetensors"',
+        "Content-Disposition": f'attachment; filename="{filename}"',
     }
     if headers["ETag"] in request.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
@@ -39,9 +44,9 @@ async def send_weights(call: Call, run: str, name: str) -> Response:
         stack.enter_context(call.transfers.slot(call.caller.name, end - start))
         chunks = call.database.store.stream(download.blob.key, start, end)
         # Read before the status is sent, so that a store which is down is an error and not a cut-off file.
-        first = await call.transfers.pool.run(lambda: next(chunks))
+        first = await call.transfers.pool.run(lambda: next(chunks, b""))
         await _count(call, download, end - start)
-        response = _Stream(call, download, first, chunks, stack.pop_all())
+        response = _Stream(call, download, first, chunks, stack.pop_all()) if first else Response()
     response.status_code, response.media_type = 206 if span else 200, MEDIA_TYPE
     response.init_headers({**headers, "Content-Length": str(end - start)})
     return response

@@ -5,9 +5,11 @@ from functools import lru_cache
 
 from sqlalchemy import bindparam, select
 
+from fedmill.aggregation.editions import EDITIONS, Edition
 from fedmill.aggregation.method.components import STORED
 from fedmill.federation.names import is_storable
 from fedmill.federation.spec import Spec
+from fedmill.federation.spec.warnings import warnings
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Round, Run, Task, Update
 from fedmill_client.errors import NotFound
@@ -58,6 +60,7 @@ def round(tx: Transaction, run: Run, number: int) -> Round:
 class _Parsed:
     spec: Spec | None = None
     layout: Layout | None = None
+    warnings: list[str] | None = None
 
 
 @lru_cache(maxsize=256)
@@ -80,3 +83,14 @@ def layout_of(run: Run) -> Layout:
         assert run.layout is not None, "the run has no model yet"
         parsed.layout = {name: (dtype, tuple(shape)) for name, (dtype, shape) in run.layout.items()}
     return parsed.layout
+
+
+def warnings_of(run: Run) -> list[str]:
+    parsed = _parsed(run.revision)
+    if parsed.warnings is None:
+        parsed.warnings = warnings(spec_of(run), layout_of(run) if run.latest else None)
+    return parsed.warnings
+
+
+def edition_of(run: Run) -> Edition:
+    return EDITIONS[run.edition]

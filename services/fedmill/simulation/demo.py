@@ -55,16 +55,16 @@ def _federate(
     }
 
     def handle(task: Task) -> None:
-        net.load_state_dict(task.weights("torch"))
+        task.load_into(net)
         if task.kind == "train":
             own = training[task.site]
             loss = digits.train(net, own, **task.config)
-            task.submit(net.state_dict(), examples=len(own), metrics={"loss": loss}, share=True)
+            task.submit(net, examples=len(own), metrics={"loss": loss}, share=True)
         else:
             own = held_out[task.site]
             task.report(examples=len(own), metrics={"accuracy": digits.accuracy(net, own)})
 
-    run = cluster.admin.runs.create(spec, net.state_dict())
+    run = cluster.admin.runs.create(spec, net)
     columns = (TextColumn("Training over HTTP"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
         for round in progress.track(Scheduler(cluster, run, handle, 1).rounds(), total=rounds):
@@ -88,7 +88,7 @@ def _compare(console: Console, run: Run, training: dict[str, Examples], held_out
         alone, site = max((trained_on(examples), site) for site, examples in training.items())
         pooled = trained_on(Examples.pooled(list(training.values())))
     federated = digits.network(SEED)
-    federated.load_state_dict(run.model("latest").weights("torch"))
+    run.model("latest").load_into(federated)
 
     console.print(f"\n[bold]Accuracy on {len(held_out)} held-out digits")
     table = Table(box=None, show_header=False)

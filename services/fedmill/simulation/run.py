@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fedmill.simulation.cluster import local_cluster
 from fedmill.simulation.scheduler import Handle, Scheduler
 from fedmill_client import Record, SiteData, ValueType
 from fedmill_client.errors import Invalid
+from fedmill_client.site import modules
+from fedmill_client.site.modules import Module
 from fedmill_client.transport.connection import PathLike
-from fedmill_client.wire.tensors import Framework, is_torch
+from fedmill_client.wire.tensors import Framework, is_torch, to_framework
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,21 @@ class Simulation:
     models: list[Record]
     """The inventory, with each model's ``metrics`` from the sites' reports."""
     matrix: Record
+    local: Sequence[str] = ()
+    """The spec's ``local``."""
+
+    def load_into(self, net: Module, model: Literal["latest", "best"] = "latest") -> None:
+        """Copies the last or the best model into a ``torch.nn.Module``, as ``Task.load_into`` does."""
+        weights = {"latest": self.model, "best": self.best}.get(model)
+        if weights is None:
+            raise Invalid(
+                f"the simulation has no model {model!r}; it keeps latest, and best if the run has one"
+            )
+        as_torch = {
+            name: value if is_torch(value) else to_framework(value, "torch")
+            for name, value in weights.items()
+        }
+        modules.load_into(net, as_torch, self.local)
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.rounds, self.model))
@@ -32,7 +49,7 @@ class Simulation:
 
 def simulate(
     spec: Mapping[str, Any] | PathLike,
-    model: Mapping[str, Any] | PathLike,
+    model: Mapping[str, Any] | Module | PathLike,
     handle: Handle,
     *,
     concurrency: int = 1,
@@ -55,7 +72,9 @@ def simulate(
     with local_cluster(Path(data_dir) if data_dir else None, data=data, types=types) as cluster:
         run = cluster.admin.runs.create(spec, model)
         rounds = list(Scheduler(cluster, run, handle, concurrency).rounds())
-        uses_torch = isinstance(model, Mapping) and any(map(is_torch, model.values()))
+        uses_torch = modules.is_module(model) or (
+            isinstance(model, Mapping) and any(map(is_torch, model.values()))
+        )
         framework: Framework = "torch" if uses_torch else "numpy"
         return Simulation(
             rounds,
@@ -63,4 +82,5 @@ def simulate(
             run.model("best").weights(framework) if run.best else None,
             [Record(dict(entry)) for entry in run.models()],
             run.matrix(),
+            run.spec["local"],
         )

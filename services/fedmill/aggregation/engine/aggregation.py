@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
+from fedmill.aggregation.editions import CURRENT, Edition
 from fedmill.aggregation.engine.integers import integer_mean
 from fedmill.aggregation.engine.passes import Passes
 from fedmill.aggregation.files.columns import ValueColumns, require_finite
 from fedmill.aggregation.files.deltas import Deltas
 from fedmill.aggregation.files.tiles import MAX_WIDTH, cut, group_tensors
-from fedmill.aggregation.files.writing import ModelWriter
+from fedmill.aggregation.files.writing import ModelWriter, next_header
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.records import Ranges, Result, Source, State, Update
 from fedmill.aggregation.stages import stages
 from fedmill_client.errors import Invalid
 from fedmill_client.wire.dtypes import DTYPES
-from fedmill_client.wire.header import build_header
 
 __all__ = ["Aggregation", "Ranges", "Result", "Source", "State", "Update", "apply_update"]
 
@@ -36,9 +36,10 @@ class Aggregation:
     device: str = "cpu"
     threads: int | None = None
     updates_per_round: int | None = None
-    rounds_spent: int = 0
+    rounds_spent: float = 0
     asynchronous: bool = False
     shards: int = 1
+    edition: Edition = CURRENT
 
     def step(
         self, stage: str, index: int, earlier: Mapping[str, Sequence[Source]], out: Path, state_out: Path
@@ -50,9 +51,13 @@ class Aggregation:
         """
         if not 0 <= index < dict(stages(self.method, self.shards)).get(stage, 0):
             raise ValueError(f"a round in {self.shards} shards has no job {index} of a stage {stage!r}")
-        with Deltas(self.model, self._checked_updates(), self.method.frozen) as deltas:
+        with Deltas(
+            self.model, self._checked_updates(), self.method.frozen, from_zero=self.method.sums_uploads
+        ) as deltas:
             expected = self.updates_per_round or len(self.updates)
-            passes = Passes(self.method, deltas, self.state or State(), self.device, self.threads, expected)
+            passes = Passes(
+                self.method, deltas, self.state or State(), self.device, self.threads, expected, self.edition
+            )
             plan, result = earlier.get("plan", ()), None
             match stage:
                 case "survey":
@@ -90,10 +95,13 @@ class Aggregation:
         return updates
 
 
-def apply_update(model: Source, update: Update, frozen: Sequence[str], out: Path) -> str:
+def apply_update(
+    model: Source, update: Update, frozen: Sequence[str], out: Path, edition: Edition = CURRENT
+) -> str:
     """Writes the site's own model, in the types of ``model`` and with its frozen tensors. Returns the SHA-256."""
     with Deltas(model, [update], frozen) as deltas, np.errstate(all="ignore"):
-        prefix, header = build_header(deltas.model.index.header.layout)
+        prefix, declared = next_header(deltas.model.index.declared, edition)
+        header = declared.as_real()
         with ModelWriter(out, prefix, header) as writer:
             for tile in cut(header, group_tensors(header, frozen, ()), MAX_WIDTH, MAX_WIDTH):
                 if tile.group == "frozen":

@@ -1,6 +1,6 @@
 """The end of a round: tiles become the model's file and the optimizer's, and their sums become measurements."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedmill.aggregation.engine.combine import Combiner, Part, slot_prefix, wide_type
+from fedmill.aggregation.engine.combine import Combiner, Part
 from fedmill.aggregation.engine.reporting import Lazy, report
+from fedmill.aggregation.engine.slots import slot_prefix
 from fedmill.aggregation.files.deltas import Row
 from fedmill.aggregation.files.reading import File
 from fedmill.aggregation.files.sources import Local
@@ -19,16 +20,7 @@ from fedmill.aggregation.files.tiles import MAX_WIDTH, Group, Tile
 from fedmill.aggregation.files.writing import ModelWriter, Writer
 from fedmill.aggregation.method.measurements import Evidence
 from fedmill.aggregation.records import Result, State
-from fedmill_client.wire.header import Header, Layout, build_header
-
-
-def slot_layout(slots: Sequence[str], model: Header, groups: dict[str, Group]) -> Layout:
-    return {
-        slot_prefix(slot) + name: (wide_type(entry.dtype), entry.shape)
-        for slot in slots
-        for name, entry in model.entries.items()
-        if groups[name] == "weights"
-    }
+from fedmill_client.wire.header import build_header, in_byte_order
 
 
 def assemble(
@@ -46,8 +38,8 @@ def assemble(
     with ExitStack() as stack, np.errstate(all="ignore"):
         stack.enter_context(model)
         slots = aggregate = None
-        if layout := slot_layout(method.optimizer.slots, header, groups):
-            slots = stack.enter_context(Writer(state_out, *build_header(layout)))
+        if layout := combiner.slots.layout:
+            slots = stack.enter_context(Writer(state_out, *build_header(in_byte_order(layout))))
         if floats and "aggregate" in combiner.reads:
             kept = Path(stack.enter_context(TemporaryDirectory(dir=state_out.parent))) / "aggregate"
             layout = {name: ("F64", header.entries[name].shape) for name in floats}
@@ -55,8 +47,8 @@ def assemble(
 
         for tile, part in parts:
             model.write(tile, part["values"])
-            if slots and tile.group == "weights":
-                for prefix in map(slot_prefix, method.optimizer.slots):
+            if slots:
+                for prefix in map(slot_prefix, combiner.slots.of(tile.group, tile.dtype)):
                     slots.write(tile, part[prefix], prefix)
             if aggregate and tile.is_float:
                 aggregate.write(tile, part["aggregate"])
@@ -67,8 +59,8 @@ def assemble(
 
         def delta(row: Row, name: str) -> NDArray[Any]:
             sent = _tensor(row.file, name)
-            if not row.update.delta:
-                sent -= _tensor(row.base or combiner.deltas.model, name)
+            if models := row.update.delta + combiner.deltas.from_zero - 1:
+                sent += models * _tensor(row.base or combiner.deltas.model, name)
             return sent
 
         measurements = dict(combiner.plan.measurements)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmill.aggregation.editions import Edition
 from fedmill.aggregation.engine.integers import integer_mean, integer_median, integer_sum
 from fedmill.aggregation.engine.plan import Plan
+from fedmill.aggregation.engine.slots import MASTER, Slots, slot_prefix, wide_type
 from fedmill.aggregation.engine.survey import norms_and_products
 from fedmill.aggregation.files.columns import Columns, ValueColumns, require_finite
 from fedmill.aggregation.files.deltas import Deltas
-from fedmill.aggregation.files.reading import File
 from fedmill.aggregation.files.tiles import Tile
 from fedmill.aggregation.kernels.base import Kernels
 from fedmill.aggregation.method import Method
@@ -24,16 +25,6 @@ from fedmill_client.wire.dtypes import DTYPES
 
 Part = dict[str, NDArray[Any]]
 """What one tile yields, by the names that ``Combiner.outputs`` gives."""
-
-
-def slot_prefix(slot: str) -> str:
-    """What precedes a weight's name in the optimizer's file."""
-    return f"{slot}/"
-
-
-def wide_type(dtype: str) -> str:
-    """The type in which a tensor's slots and its aggregate are kept."""
-    return "F64" if dtype == "F64" else "F32"
 
 
 def ranks_integers(method: Method, plan: Plan) -> bool:
@@ -47,6 +38,8 @@ class Combiner:
     deltas: Deltas
     plan: Plan
     updates_per_round: int
+    slots: Slots
+    edition: Edition
 
     @cached_property
     def reads(self) -> frozenset[str]:
@@ -72,9 +65,8 @@ class Combiner:
     def outputs(self, tile: Tile) -> dict[str, tuple[np.dtype[Any], int]]:
         """The type and length of each vector that a tile yields, in the order in which a shard stores them."""
         outputs = {"values": (DTYPES[tile.dtype], tile.width)}
-        if tile.group == "weights":
-            for slot in self.method.optimizer.slots:
-                outputs[slot_prefix(slot)] = (DTYPES[wide_type(tile.dtype)], tile.width)
+        for slot in self.slots.of(tile.group, tile.dtype):
+            outputs[slot_prefix(slot)] = (DTYPES[wide_type(tile.dtype)], tile.width)
         if tile.is_float:
             lengths = {"aggregate": tile.width, "extent": 3, "norms": len(self.plan.scales)}
             lengths["products"] = lengths["norms"]
@@ -87,7 +79,7 @@ class Combiner:
     def carry_over(self, tile: Tile) -> Part:
         return {"values": self.deltas.model.values(tile, DTYPES[tile.dtype])}
 
-    def combine(self, tile: Tile, kernels: Kernels, slots: File | None) -> Part:
+    def combine(self, tile: Tile, kernels: Kernels) -> Part:
         if self.carried_over(tile):
             return self.carry_over(tile)
         if tile.group == "integers":
@@ -100,8 +92,14 @@ class Combiner:
             if privacy := self.method.privacy:
                 delta = delta + kernels.put(privacy.noise(tile.width) / self.updates_per_round)
             part = self._measure(columns, kernels, delta)
-            step = self._optimize(tile, kernels, delta, slots, part) if tile.group == "weights" else delta
-            values = kernels.advance(columns.model, step, np.float32 if tile.dtype == "F32" else np.float64)
+            step = self._optimize(tile, kernels, delta, part) if tile.group == "weights" else delta
+            if MASTER in self.slots.of(tile.group, tile.dtype):
+                start = self.slots.master(tile, columns.model)
+                values = part[slot_prefix(MASTER)] = kernels.advance(start, step, np.float32)
+            else:
+                values = kernels.advance(
+                    columns.model, step, np.float32 if tile.dtype == "F32" else np.float64
+                )
         return {**part, "values": _stored(values, columns)}
 
     def _apply_recipe(self, columns: Columns, kernels: Kernels, scales: Floats) -> Array:
@@ -123,21 +121,20 @@ class Combiner:
         return {**part, "values": _stored(values, columns)}
 
     def _integers(self, tile: Tile) -> NDArray[Any]:
+        zeroed = frozenset(
+            np.flatnonzero(self.plan.scales == 0).tolist() if self.edition.drops_zeroed else ()
+        )
         if ranks_integers(self.method, self.plan):
-            return integer_median(self.deltas, tile)
+            rows = self.method.aggregator.rows_to_judge(len(self.plan.scales), zeroed)
+            return integer_median(self.deltas, tile, rows or sorted(zeroed), zeroed)
         if isinstance(self.plan.recipe, Average):
             return integer_mean(self.deltas, tile, [int(weight) for weight in self.plan.recipe.weights])
-        return integer_sum(self.deltas, tile)
+        return integer_sum(self.deltas, tile, zeroed)
 
-    def _optimize(self, tile: Tile, kernels: Kernels, delta: Array, stored: File | None, part: Part) -> Array:
+    def _optimize(self, tile: Tile, kernels: Kernels, delta: Array, part: Part) -> Array:
         """The step. The next slots go into ``part``."""
         optimizer, dtype = self.method.optimizer, DTYPES[wide_type(tile.dtype)]
-        slots = {
-            slot: kernels.put(
-                stored.values(tile, dtype, slot_prefix(slot)) if stored else np.zeros(tile.width)
-            )
-            for slot in optimizer.slots
-        }
+        slots = {slot: kernels.put(self.slots.read(slot, tile)) for slot in optimizer.slots}
         step, next_slots = optimizer.step(delta, slots, self.plan.state["steps"], kernels.xp)
         if any(vector.shape != delta.shape for vector in (step, *next_slots.values())):
             raise ValueError(

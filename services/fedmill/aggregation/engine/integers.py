@@ -1,6 +1,6 @@
 """Integer and boolean tensors, aggregated exactly: in int64 while that is safe, then in Python's integers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,40 +18,43 @@ VALUE_BYTES = 32
 
 
 def integer_mean(deltas: Deltas, tile: Tile, weights: Sequence[int]) -> NDArray[Any]:
-    return _saturate(_divide(_weighted_total(deltas, tile, weights), sum(weights)), tile)
+    return _saturate(_divide(_weighted_total(deltas, tile, dict(enumerate(weights))), sum(weights)), tile)
 
 
-def integer_sum(deltas: Deltas, tile: Tile) -> NDArray[Any]:
-    """x + Σ (value − x)."""
-    count = len(deltas.rows)
-    total = _weighted_total(deltas, tile, [1] * count)
-    return _saturate(total - _fit(_read(deltas.model, tile), count) * (count - 1), tile)
+def integer_sum(deltas: Deltas, tile: Tile, zeroed: Collection[int]) -> NDArray[Any]:
+    """x + Σ (value − x), or from zero Σ value, over the rows that are not zeroed."""
+    ones = {row: 1 for row in range(len(deltas.rows)) if row not in zeroed}
+    total = _weighted_total(deltas, tile, ones)
+    if not deltas.from_zero:
+        total = total - _fit(_read(deltas.model, tile), len(ones) + 1) * (len(ones) - 1)
+    return _saturate(total, tile)
 
 
-def integer_median(deltas: Deltas, tile: Tile) -> NDArray[Any]:
-    count = len(deltas.rows)
-    values = _values(deltas, tile, range(count))
+def integer_median(deltas: Deltas, tile: Tile, rows: Sequence[int], zeroed: Collection[int]) -> NDArray[Any]:
+    values = _values(deltas, tile, rows, zeroed)
     values.sort(axis=0)
-    return _saturate(_divide(values[(count - 1) // 2] + values[count // 2], 2), tile)
+    return _saturate(_divide(values[(len(rows) - 1) // 2] + values[len(rows) // 2], 2), tile)
 
 
-def _weighted_total(deltas: Deltas, tile: Tile, weights: Sequence[int]) -> NDArray[Any]:
-    total, weight = np.zeros(tile.width, np.int64), sum(weights)
-    batch = width_for(tile.width, VALUE_BYTES)
-    for start in range(0, len(weights), batch):
-        values = _fit(_values(deltas, tile, range(len(weights))[start : start + batch]), weight)
-        total = total + np.array(weights[start : start + batch], values.dtype) @ values
+def _weighted_total(deltas: Deltas, tile: Tile, weights: dict[int, int]) -> NDArray[Any]:
+    total, weight, rows = np.zeros(tile.width, np.int64), sum(weights.values()), list(weights)
+    size = width_for(tile.width, VALUE_BYTES)
+    for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
+        values = _fit(_values(deltas, tile, batch), weight)
+        total = total + np.array([weights[row] for row in batch], values.dtype) @ values
     return total
 
 
-def _values(deltas: Deltas, tile: Tile, rows: range) -> NDArray[Any]:
-    """The sites' own values, one line a row."""
+def _values(deltas: Deltas, tile: Tile, rows: Sequence[int], zeroed: Collection[int] = ()) -> NDArray[Any]:
+    """The sites' own values, one line a row. A zeroed row has those that it started from."""
     model = _read(deltas.model, tile)
 
     def line(index: int) -> NDArray[Any]:
         row = deltas.rows[index]
-        sent = _read(row.file, tile)
-        return sent + (_read(row.base, tile) if row.base else model) if row.update.delta else sent
+        if index not in zeroed and not row.update.delta:
+            return _read(row.file, tile)
+        start = _read(row.base, tile) if row.base else model
+        return start if index in zeroed else start + _read(row.file, tile)
 
     return np.stack(deltas.each(line, rows))
 

@@ -7,23 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from fedmill.aggregation.engine.assemble import assemble, slot_layout
+from fedmill.aggregation.editions import Edition
+from fedmill.aggregation.engine.assemble import assemble
 from fedmill.aggregation.engine.combine import Combiner, Part, ranks_integers
 from fedmill.aggregation.engine.integers import VALUE_BYTES
 from fedmill.aggregation.engine.parallel import in_order, thread_count
 from fedmill.aggregation.engine.plan import Plan, make_plan
 from fedmill.aggregation.engine.shards import Shard, write_shard
+from fedmill.aggregation.engine.slots import Slots
 from fedmill.aggregation.engine.survey import Surveyor
 from fedmill.aggregation.files.deltas import Deltas
-from fedmill.aggregation.files.reading import File, Opener
 from fedmill.aggregation.files.tiles import MATRIX_BYTES, Tile, cut, divide, group_tensors, width_for
-from fedmill.aggregation.files.writing import ModelWriter
+from fedmill.aggregation.files.writing import ModelWriter, next_header
 from fedmill.aggregation.kernels.base import kernels_for
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.method.rules.base import Middle
 from fedmill.aggregation.records import Floats, Result, Source, State
-from fedmill_client.errors import TensorMismatch
-from fedmill_client.wire.header import Header, build_header
 
 THREAD_BYTES = 48 << 20
 """What a thread holds of a tile that it reads a few rows at a time, with the results that wait their turn."""
@@ -31,15 +30,26 @@ THREAD_BYTES = 48 << 20
 
 class Passes:
     def __init__(
-        self, method: Method, deltas: Deltas, state: State, device: str, threads: int | None, expected: int
+        self,
+        method: Method,
+        deltas: Deltas,
+        state: State,
+        device: str,
+        threads: int | None,
+        expected: int,
+        edition: Edition,
     ) -> None:
-        self._method, self._deltas, self._state = method, deltas, state
+        self._method, self._deltas, self._state, self._edition = method, deltas, state, edition
         self._device, self._threads, self._expected = device, threads, expected
         self._count = len(deltas.updates)
-        layout = deltas.model.index.header.layout
-        method.check_layout(layout)
-        self._prefix, self._header = build_header(layout)
+        method.check_layout(deltas.model.index.declared.layout)
+        self._prefix, declared = next_header(deltas.model.index.declared, edition)
+        self._header = declared.as_real()
         self._groups = group_tensors(self._header, method.frozen, method.buffers)
+        keeps_master = edition.keeps_master and not deltas.from_zero
+        self._slots = Slots(
+            method.optimizer.slots, keeps_master, self._header, self._groups, deltas, state.tensors
+        )
 
     def whole(self, out: Path, state_out: Path) -> Result:
         totals = None
@@ -115,9 +125,9 @@ class Passes:
 
     def _plan(self, totals: Floats | None) -> Plan:
         values = self._state.values
-        if self._state.tensors is None and self._method.optimizer.slots:
+        if self._slots.layout and not self._slots.stored.issuperset(self._slots.optimizer):
             values = {**values, "steps": 0}
-        return make_plan(self._method, self._deltas.updates, totals, values)
+        return make_plan(self._method, self._deltas.updates, totals, values, self._edition)
 
     def _stored_plan(self, plan: Sequence[Source]) -> Plan:
         if not self._method.surveys:
@@ -126,7 +136,7 @@ class Passes:
         return Plan.from_bytes(shard.array(0, (shard.size,), np.uint8).tobytes())
 
     def _combiner(self, plan: Plan) -> Combiner:
-        return Combiner(self._method, self._deltas, plan, self._expected)
+        return Combiner(self._method, self._deltas, plan, self._expected, self._slots, self._edition)
 
     def _tiles(self, combiner: Combiner) -> list[Tile]:
         floats = width_for(self._count if isinstance(combiner.plan.recipe, Middle) else 1)
@@ -134,29 +144,14 @@ class Passes:
         return cut(self._header, self._groups, floats, integers)
 
     def _combine(self, combiner: Combiner, tiles: list[Tile]) -> AbstractContextManager[Iterator[Part]]:
-        held = THREAD_BYTES * (2 if self._method.optimizer.slots or combiner.reads else 1)
+        held = THREAD_BYTES * (2 if self._slots.layout or combiner.reads else 1)
         held += MATRIX_BYTES if isinstance(combiner.plan.recipe, Middle) else 0
-        combine = partial(combiner.combine, kernels=kernels_for(self._device), slots=self._stored_slots())
+        combine = partial(combiner.combine, kernels=kernels_for(self._device))
         return in_order(combine, tiles, self._thread_count(tiles, held))
-
-    def _stored_slots(self) -> File | None:
-        layout = slot_layout(self._method.optimizer.slots, self._header, self._groups)
-        if not layout or self._state.tensors is None:
-            return None
-
-        def check(header: Header) -> None:
-            found = header.layout
-            for name, form in layout.items():
-                if found.get(name) != form:
-                    raise TensorMismatch(
-                        f"tensor {name!r} is missing or does not fit this model and optimizer", tensor=name
-                    )
-
-        return self._deltas.open("the optimizer's state", self._state.tensors, Opener(check))
 
     def _thread_count(self, tiles: Sequence[Tile], held: int) -> int:
         # Opened here, before any thread asks, and even if no tile would have found a fault in them.
-        rows = self._deltas.rows
+        rows, _ = self._deltas.rows, self._slots.stored
         return thread_count(self._threads, held, len(rows) * sum(tile.width for tile in tiles))
 
     def _assemble(

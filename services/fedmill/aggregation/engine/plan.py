@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fedmill.aggregation.editions import Edition
 from fedmill.aggregation.engine.reporting import to_json
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.method.filters import Clip
@@ -36,7 +37,9 @@ class Plan:
         return cls(np.array(scales, np.float64), RECIPES[kind](**fields), measurements, state)
 
 
-def make_plan(method: Method, updates: Sequence[Update], totals: Floats | None, state: Json) -> Plan:
+def make_plan(
+    method: Method, updates: Sequence[Update], totals: Floats | None, state: Json, edition: Edition
+) -> Plan:
     """``totals`` is the surveyor's, or None if the method needs none."""
     count = len(updates)
     totals = np.full((2, count), np.nan) if totals is None else totals
@@ -69,11 +72,39 @@ def make_plan(method: Method, updates: Sequence[Update], totals: Floats | None, 
         if method.privacy:
             return Plan(scales, Total(), measurements, next_state)
         key = f"aggregator.{method.aggregator.type}"
-        decision = method.aggregator.decide(survey, state.get(key, {}))
-    if fault := _fault(decision.recipe, count):
+        zeroed = frozenset(np.flatnonzero(scales == 0).tolist() if edition.drops_zeroed else ())
+        rows = method.aggregator.rows_to_judge(count, zeroed)
+        if not rows:
+            keep(key, {}, state.get(key, {}))
+            return Plan(scales, Middle(keep=count), measurements, next_state)
+        decision = method.aggregator.decide(
+            survey if len(rows) == count else _only(survey, rows), state.get(key, {})
+        )
+    if fault := _fault(decision.recipe, len(rows)):
         raise Invalid(f"the recipe of the aggregator {method.aggregator.type} {fault}")
     keep(key, decision.measurements, decision.state)
-    return Plan(scales, decision.recipe, measurements, next_state)
+    return Plan(scales, _over_all(decision.recipe, rows, count), measurements, next_state)
+
+
+def _only(survey: Survey, rows: list[int]) -> Survey:
+    return Survey(
+        tuple(survey.sites[row] for row in rows),
+        tuple(survey.examples[row] for row in rows),
+        survey.norms[rows],
+        survey.peaks[rows],
+        survey.gram[np.ix_(rows, rows)] if survey.gram.size else survey.gram,
+    )
+
+
+def _over_all(recipe: Recipe, rows: list[int], count: int) -> Recipe:
+    """A recipe for those rows, as one for all of the round's."""
+    if len(rows) == count or isinstance(recipe, Total):
+        return recipe
+    if isinstance(recipe, Middle):
+        return replace(recipe, rows=rows if recipe.rows is None else [rows[place] for place in recipe.rows])
+    weights = np.zeros(count)
+    weights[rows] = recipe.weights
+    return Average(weights)
 
 
 def _fault(recipe: Recipe, count: int) -> str | None:

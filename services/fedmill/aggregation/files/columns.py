@@ -33,6 +33,8 @@ class Columns:
         self.dtype: np.dtype[Any] = np.dtype(np.float64 if wide else np.float32)
         self.model = self.origin = deltas.model.values(tile, self.dtype)
         self.absolute = np.array([not (row.update.delta or row.base) for row in rows], np.float64)
+        if deltas.from_zero:
+            self.model, self.absolute = np.zeros_like(self.origin), self.absolute - 1
         self._base: tuple[File, Floats] | None = None
 
     def read(self, rows: Rows, out: NDArray[Any]) -> NDArray[Any]:

@@ -35,11 +35,16 @@ class Row:
 
 
 class Deltas(ExitStack):
-    """Owns the open files and the threads that wait for range requests."""
+    """Owns the open files and the threads that wait for range requests.
 
-    def __init__(self, model: Source, updates: Sequence[Update], frozen: Sequence[str]) -> None:
+    With ``from_zero``, a delta is taken against zero in place of the model, so it is the site's own values.
+    """
+
+    def __init__(
+        self, model: Source, updates: Sequence[Update], frozen: Sequence[str], *, from_zero: bool = False
+    ) -> None:
         super().__init__()
-        self.updates = updates
+        self.updates, self.from_zero = updates, from_zero
         self._model, self._frozen = model, frozen
         sources = (source for update in updates for source in (update.source, update.base))
         self.remote = not all(source is None or isinstance(source, str | Path) for source in sources)
@@ -72,7 +77,7 @@ class Deltas(ExitStack):
 
     @cached_property
     def rows(self) -> list[Row]:
-        layout = self.model.index.header.layout
+        layout = self.model.index.declared.layout
         fits = partial(check_compatible, layout, frozen=self._frozen, int8=True)
         openers = {delta: Opener(partial(fits, delta=delta)) for delta in (False, True)}
 

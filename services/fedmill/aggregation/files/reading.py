@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,12 @@ class Span(NamedTuple):
 class TensorIndex:
     """Where each tensor lies. Files that differ only in metadata and values share one."""
 
-    header: Header
+    declared: Header
+
+    @cached_property
+    def header(self) -> Header:
+        """In the types that are computed on."""
+        return self.declared.as_real()
 
     def spans(self, tile: Tile, prefix: str = "") -> list[Span]:
         spans: list[Span] = []

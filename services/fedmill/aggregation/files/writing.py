@@ -7,12 +7,20 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from fedmill.aggregation.editions import Edition
 from fedmill.aggregation.files.reading import TensorIndex
 from fedmill.aggregation.files.sources import bytes_of
 from fedmill.aggregation.files.tiles import Tile
-from fedmill_client.wire.header import Header
+from fedmill_client.wire.header import Header, build_header, in_byte_order
 
 CHUNK_BYTES = 1 << 18
+
+
+def next_header(model: Header, edition: Edition) -> tuple[bytes, Header]:
+    """What ``build_header`` gives for a model that follows this one."""
+    if edition.keeps_order:
+        return build_header(model.layout, model.marks)
+    return build_header(in_byte_order(model.layout))
 
 
 class Writer:

@@ -1,9 +1,9 @@
 """The keys of a spec that say how updates become the next model, and which of them go together."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from fedmill.aggregation.method.filters import FILTERS, Filter
 from fedmill.aggregation.method.measurements import MEASUREMENTS, Measurement
@@ -11,9 +11,9 @@ from fedmill.aggregation.method.optimizers import OPTIMIZERS, Optimizer, Sgd
 from fedmill.aggregation.method.privacy import Privacy
 from fedmill.aggregation.method.rules import RULES
 from fedmill.aggregation.method.rules.base import MAX_GRAM_UPDATES, Rule
-from fedmill.aggregation.method.rules.linear import Mean
-from fedmill_client.errors import InvalidSpec
-from fedmill_client.wire.dtypes import FLOATS
+from fedmill.aggregation.method.rules.linear import Mean, Sum
+from fedmill_client.errors import InvalidSpec, TensorMismatch
+from fedmill_client.wire.dtypes import COMPLEX, FLOATS, FROZEN_ONLY
 from fedmill_client.wire.header import MAX_NAME_LENGTH, Layout
 from fedmill_client.wire.patterns import matches
 
@@ -29,6 +29,11 @@ def _one_or_many(item: Any) -> BeforeValidator:
 
 Pattern = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f]*$")]
 Patterns = Annotated[list[Pattern], _one_or_many(Pattern)]
+
+
+TORCH_BUFFERS = ["*running_mean", "*running_var"]
+OTHER_BUFFERS = ["*moving_mean*", "*moving_variance*", "*batch_stats*"]
+"""The running statistics of Keras and Flax."""
 
 
 class Method(BaseModel):
@@ -55,8 +60,9 @@ class Method(BaseModel):
         [], description="Patterns of tensors that are carried over unchanged. Uploaded values are ignored."
     )
     buffers: Patterns = Field(
-        ["*running_mean", "*running_var"],
-        description="Patterns of tensors that are aggregated but never optimized.",
+        [*TORCH_BUFFERS, *OTHER_BUFFERS],
+        description="Patterns of tensors that are aggregated but never optimized. Under privacy, the default is "
+        "only the first two.",
     )
 
     @field_validator("measurements")
@@ -68,6 +74,17 @@ class Method(BaseModel):
                 raise ValueError(f"two measurements are named {measurement.type!r}; keep one")
             seen.add(measurement.type)
         return measurements
+
+    @model_validator(mode="after")
+    def _buffers_under_privacy(self) -> Self:
+        """Privacy refuses shared buffers, so with the wider default it would refuse models that it has taken."""
+        if self.privacy and "buffers" not in self.model_fields_set:
+            self.buffers = list(TORCH_BUFFERS)
+        return self
+
+    @property
+    def sums_uploads(self) -> bool:
+        return isinstance(self.aggregator, Sum) and self.aggregator.of == "uploads"
 
     @property
     def surveys(self) -> bool:
@@ -85,6 +102,10 @@ class Method(BaseModel):
             raise InvalidSpec(f"aggregator: mode async allows only mean, not {rule.type}; change either")
         if asynchronous and self.privacy:
             raise InvalidSpec("privacy: its guarantee does not hold with mode async; remove either")
+        if self.sums_uploads and self.optimizer != Sgd():
+            raise InvalidSpec(
+                "optimizer: the sum of the uploads is the next model, and no step; remove either"
+            )
         if self.privacy:
             self._check_privacy(self.privacy)
         if min_updates < rule.fewest_updates:
@@ -125,8 +146,15 @@ class Method(BaseModel):
 
     def check_layout(self, layout: Layout) -> None:
         """Refuses a model that this method cannot work on."""
-        for name, (dtype, _) in layout.items() if self.privacy else ():
-            if dtype in FLOATS and matches(name, self.buffers) and not matches(name, self.frozen):
+        for name, (dtype, _) in layout.items():
+            if dtype in FROZEN_ONLY and not matches(name, self.frozen):
+                raise TensorMismatch(
+                    f"tensor {name!r} is {dtype}, which is too coarse to average; list it under frozen, or "
+                    "convert it to a wider type",
+                    tensor=name,
+                )
+            is_private_float = self.privacy and dtype in (*FLOATS, COMPLEX)
+            if is_private_float and matches(name, self.buffers) and not matches(name, self.frozen):
                 raise InvalidSpec(
                     f"buffers: {name!r} would be shared, and noise could take it out of its range; under "
                     "privacy, list buffers under frozen or local"

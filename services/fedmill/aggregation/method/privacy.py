@@ -34,7 +34,7 @@ class Privacy(BaseModel):
         generator = np.random.Generator(np.random.Philox(key=secrets.randbits(128)))
         return generator.normal(0, self.noise_multiplier * self.clip_norm, count)
 
-    def epsilon(self, rounds: int) -> float:
+    def epsilon(self, rounds: float) -> float:
         """The total spent by that many rounds."""
         return _epsilon(self.noise_multiplier / math.sqrt(rounds), self.delta) if rounds else 0.0
 

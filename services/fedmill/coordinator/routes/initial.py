@@ -11,6 +11,7 @@ from fedmill.coordinator import bodies, guard
 from fedmill.coordinator.call import Call, TheSettings, ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import FILE_BODY, Body, PartCount, RunName, Sha256
+from fedmill.coordinator.routes import side_files
 from fedmill.coordinator.routes.parts import Transact, add_routes
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import spec_of
@@ -49,18 +50,13 @@ async def upload_initial_model(
 async def copy_initial_model(
     call: ThisCall, settings: TheSettings, run: RunName, response: Response, body: Copy
 ) -> views.ModelInFull:
-    """Starts this run from a copy of another run's model. Optimizer state is not copied."""
+    """Starts this run from a copy of another run's model, with its side files. Optimizer state is not copied."""
     source = await call.read_run(body.run, lambda tx, row: downloads.locate(tx, row, body.model, call.caller))
     chunks = parts.joined(call.database.store, [source.blob])
-    return await _receive(
-        call,
-        settings.max_model_bytes,
-        run,
-        response,
-        source.sha256,
-        chunks,
-        {"run": body.run, "model": source.model},
-    )
+    origin = {"run": body.run, "model": source.model}
+    model = await _receive(call, settings.max_model_bytes, run, response, source.sha256, chunks, origin)
+    await side_files.copy_all(call, body.run, run)
+    return model
 
 
 async def _parts_of_model(call: ThisCall, run: RunName, settings: TheSettings) -> Transact:

@@ -8,9 +8,9 @@ from pydantic import Field
 from fedmill.coordinator import guard, weights
 from fedmill.coordinator.call import ThisCall
 from fedmill.coordinator.guard import allow
-from fedmill.coordinator.parameters import BINARY, TEXT, Body, ModelName, Paging, RunName
+from fedmill.coordinator.parameters import TEXT, Body, ModelName, Paging, RunName
 from fedmill.federation.access.authorization import Action
-from fedmill.federation.models import evaluations, inventory
+from fedmill.federation.models import downloads, evaluations, inventory
 from fedmill.federation.names import Name
 from fedmill.federation.states import TaskKind
 from fedmill.federation.views import exports, matrix, tasks
@@ -47,18 +47,12 @@ async def get_model(call: ThisCall, run: RunName, name: ModelName) -> views.Mode
 @router.get(
     "/runs/{run}/models/{name}/weights",
     response_class=Response,
-    **allow(
-        Action.READ_WEIGHTS,
-        responses={
-            200: {"description": "A safetensors file.", "content": BINARY},
-            206: {"description": "The `Range` of it that was asked for.", "content": BINARY},
-            304: {"description": "It has the `ETag` of `If-None-Match`."},
-        },
-    ),
+    **allow(Action.READ_WEIGHTS, responses=weights.RESPONSES),
 )
 async def download_weights(call: ThisCall, run: RunName, name: ModelName) -> Response:
-    """The model's file. Its `ETag` is its SHA-256. A site gets `latest` and the models that its tasks name."""
-    return await weights.send_weights(call, run, name)
+    """A safetensors file, whose `ETag` is its SHA-256. A site gets `latest` and the models that its tasks name."""
+    download = await call.read_run(run, lambda tx, row: downloads.locate(tx, row, name, call.caller))
+    return await weights.send(call, download, f"{run}-{download.model}.safetensors")
 
 
 @router.get("/runs/{run}/models/{name}/tasks", **allow(Action.READ))

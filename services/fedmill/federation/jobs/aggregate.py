@@ -8,10 +8,11 @@ from pathlib import Path
 from sqlalchemy import bindparam, select, update
 
 from fedmill.aggregation import records
+from fedmill.aggregation.editions import Edition
 from fedmill.aggregation.stages import STAGES, stages
 from fedmill.federation import events, queue, topics, workers
 from fedmill.federation.jobs.base import Held, JobKind, Workspace
-from fedmill.federation.lookup import spec_of
+from fedmill.federation.lookup import edition_of, spec_of
 from fedmill.federation.models import evaluations, inventory, retention
 from fedmill.federation.queue import Claim
 from fedmill.federation.rounds import clock, transitions
@@ -27,6 +28,7 @@ MAX_SHARDS = 64
 @dataclass(frozen=True)
 class RoundInput:
     spec: Spec
+    edition: Edition
     round: Round
     rounds_spent: int
     may_be_stale: bool
@@ -82,6 +84,7 @@ def run_stage(given: RoundInput, workspace: Workspace, out: Path, state_out: Pat
         rounds_spent=given.rounds_spent,
         asynchronous=given.may_be_stale,
         shards=given.shards,
+        edition=given.edition,
     )
     earlier = {
         stage: [blobs.source(one.key, one.size) for one in made] for stage, made in given.earlier.items()
@@ -108,7 +111,15 @@ class Aggregate(JobKind[RoundInput, Blob | NewModel]):
                     earlier[job.stage].append(Blob(job.output, job.output_size))
         rounds = round, run.completed_rounds, protocol_of(run).tasks_outlive_rounds
         place = claim.stage, claim.item, round.shards
-        return RoundInput(spec_of(run), *rounds, updates, {one.name: one for one in models}, *place, earlier)
+        return RoundInput(
+            spec_of(run),
+            edition_of(run),
+            *rounds,
+            updates,
+            {one.name: one for one in models},
+            *place,
+            earlier,
+        )
 
     def compute(self, given: RoundInput, workspace: Workspace) -> Blob | NewModel:
         out, state_out = workspace.scratch_file(), workspace.scratch_file()

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, select
 
 from fedmill.aggregation import records
+from fedmill.aggregation.editions import Edition
 from fedmill.federation import events, queue
 from fedmill.federation.jobs.base import Held, JobKind, Workspace
-from fedmill.federation.lookup import spec_of
+from fedmill.federation.lookup import edition_of, spec_of
 from fedmill.federation.models import evaluations, inventory
 from fedmill.federation.queue import Claim
 from fedmill.storage.store import Blob, Transaction
@@ -20,6 +21,7 @@ class SharedUpdate(NamedTuple):
     update: Update
     base: Model
     frozen: list[str]
+    edition: Edition
 
 
 def jobs_of(run: Run) -> ColumnElement[bool]:
@@ -37,14 +39,16 @@ class LocalModel(JobKind[SharedUpdate, tuple[Blob, str]]):
 
     def load(self, tx: Transaction, run: Run, round: Round, claim: Claim) -> SharedUpdate:
         shared = tx.get_one(Update, claim.item)
-        return SharedUpdate(shared, inventory.get(tx, run.id, shared.base), spec_of(run).frozen)
+        return SharedUpdate(
+            shared, inventory.get(tx, run.id, shared.base), spec_of(run).frozen, edition_of(run)
+        )
 
     def compute(self, given: SharedUpdate, workspace: Workspace) -> tuple[Blob, str]:
         from fedmill.aggregation.engine.aggregation import apply_update
 
         row, out = given.update, workspace.scratch_file()
         update = records.Update(row.site, workspace.source(row), row.examples, row.delta)
-        sha256 = apply_update(workspace.source(given.base), update, given.frozen, out)
+        sha256 = apply_update(workspace.source(given.base), update, given.frozen, out, given.edition)
         return workspace.keep(out), sha256
 
     def commit(self, tx: Transaction, held: Held, result: tuple[Blob, str]) -> None:

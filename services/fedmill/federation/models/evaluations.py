@@ -6,11 +6,11 @@ from sqlalchemy import Select, bindparam, select, update
 
 from fedmill.federation import events, tally, topics
 from fedmill.federation.closing import close_tasks
-from fedmill.federation.lookup import spec_of
+from fedmill.federation.lookup import edition_of, spec_of
 from fedmill.federation.models import inventory
 from fedmill.federation.states import RunState, TaskKind
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Evaluation, Evaluator, Model, Run, Task, now
+from fedmill.storage.tables import Evaluation, Evaluator, Model, Round, Run, Task, now
 from fedmill_client.errors import Conflict
 
 MAX_DUE = 8
@@ -119,7 +119,9 @@ def rescore(tx: Transaction, run: Run, model: Model) -> None:
     if spec.best is None or model.site is not None:
         return
     model.score = None
-    if tally.site_count(model.tally, spec.best.metric) >= spec.quorum.min_updates:
+    values = tally.site_count(model.tally, spec.best.metric)
+    model.gaps = model.reports - values if edition_of(run).ranks_gaps else 0
+    if values and values + model.gaps >= reports_needed(tx, run, model):
         model.score = tally.means(model.tally)[spec.best.metric] * (-1 if spec.best.mode == "max" else 1)
     best = tx.scalar(ranking(run).limit(1))
     if best != run.best:
@@ -127,10 +129,17 @@ def rescore(tx: Transaction, run: Run, model: Model) -> None:
         events.record(tx, run, "best.changed", model=best)
 
 
+def reports_needed(tx: Transaction, run: Run, model: Model) -> int:
+    """Before the model can be ``best``."""
+    spec = spec_of(run)
+    its_round = tx.get(Round, (run.id, model.round or 1)) if spec.follows_enrolment else None
+    return (its_round or spec.quorum).min_updates
+
+
 def ranking(run: Run) -> Select[str]:
-    """The names of the scored models that have their weights: best first, and the older on a tie."""
+    """The names of the scored models that have their weights: fewest gaps first, then best, then oldest."""
     scored = (Model.run_id == run.id, Model.score.is_not(None), Model.blob.is_not(None))
-    return select(Model.name).where(*scored).order_by(Model.score, Model.id)
+    return select(Model.name).where(*scored).order_by(Model.gaps, Model.score, Model.id)
 
 
 def _open(tx: Transaction, run: Run, model: str, *, requested: bool) -> Evaluation:

@@ -22,22 +22,26 @@ def invited(tx: Transaction, round: Round) -> list[str]:
     return sorted(tx.scalars(query))
 
 
+def size(tx: Transaction, run: Run) -> int | None:
+    """How many sites a round that opens now invites, or None for all."""
+    spec = spec_of(run)
+    return spec.sample_size(len(sites.with_access(tx)) if spec.follows_enrolment else 0)
+
+
 def draw(tx: Transaction, run: Run, round: Round) -> None:
     """Invites ``sample`` more sites, from those that this round has not invited yet."""
     spec = spec_of(run)
-    if spec.sample is None:
+    if (sample := round.sample or spec.sample_size()) is None:
         return
     pool = set(spec.members or sites.with_access(tx)).difference(invited(tx, round))
     round.draws += 1
-    _invite(
-        tx, round, heapq.nsmallest(spec.sample, pool, key=lambda site: lot(spec.seed, round.number, site))
-    )
+    _invite(tx, round, heapq.nsmallest(sample, pool, key=lambda site: lot(spec.seed, round.number, site)))
     tx.signal(topics.tasks_of(run.name))
 
 
 def admits(tx: Transaction, run: Run, round: Round, site: str) -> bool:
     """Whether the site may train in this round. It gets a place that was left empty for lack of sites."""
-    sample = spec_of(run).sample
+    sample = round.sample or spec_of(run).sample_size()
     if sample is None or tx.get(Invitation, (run.id, round.number, site)) is not None:
         return True
     if round.invited >= sample * round.draws:

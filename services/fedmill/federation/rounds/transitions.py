@@ -13,12 +13,14 @@ from fedmill.storage.tables import Job, Round, Run, Update, now
 def open_next(tx: Transaction, run: Run) -> Round:
     spec = spec_of(run)
     run.opened_rounds += 1
+    sample = sampling.size(tx, run)
     round = Round(
         run_id=run.id,
         number=run.opened_rounds,
         state=RoundState.OPEN,
         rounds=run.round_limit,
-        **spec.quorum._asdict(),
+        sample=sample,
+        **spec.quorum_for(sample)._asdict(),
         deadline=spec.deadline,
         grace=spec.grace,
         config=spec.config,

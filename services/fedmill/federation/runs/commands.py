@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
+from fedmill.aggregation.editions import CURRENT
 from fedmill.federation import events, lookup, topics
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory, retention
@@ -50,7 +51,7 @@ def create(tx: Transaction, prepared: Prepared) -> Run:
     spec = prepared.spec
     if spec.seed is None:
         spec = spec.model_copy(update={"seed": secrets.randbits(32)})
-    run = Run(name=spec.name, state=RunState.CREATED)
+    run = Run(name=spec.name, state=RunState.CREATED, edition=CURRENT.number)
     _set_spec(run, spec, prepared.round_limit)
     tx.add(run)
     try:

@@ -1,14 +1,13 @@
 """The keys that shape a run. Those that shape its numbers come from ``Method``."""
 
+import math
 from collections import Counter
+from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     ValidatorFunctionWrapHandler,
@@ -17,38 +16,14 @@ from pydantic import (
 )
 
 from fedmill.aggregation.method import Method
-from fedmill.aggregation.method.components import NUMERIC
+from fedmill.aggregation.method.rules.base import MAX_GRAM_UPDATES
 from fedmill.federation.names import NAME_RULE, Name, is_name
+from fedmill.federation.spec.best import Best
 from fedmill.federation.spec.contract import Contract
 from fedmill.federation.spec.data import Data
+from fedmill.federation.spec.fields import STRICT, AnyCase, Config, Grace, Natural, Positive, Sample, Seconds
 from fedmill.federation.spec.problems import explain
-from fedmill_client.errors import FedmillError, InvalidSpec
-from fedmill_client.wire import forms, values
-
-YEAR = 365 * 24 * 3600
-
-
-def _typed_values(config: dict[str, Any]) -> dict[str, Any]:
-    try:
-        values.check(config, "config")
-    except FedmillError as error:
-        raise ValueError(error.detail) from None
-    if forms.form(config) != "dict":
-        raise ValueError("must map names to values")
-    return config
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-Positive = Annotated[int, Field(ge=1, le=1_000_000_000), NUMERIC]
-Natural = Annotated[int, Field(ge=0, le=2**53), NUMERIC]
-Seconds = Annotated[float, Field(gt=0, le=YEAR, allow_inf_nan=False), NUMERIC]
-Grace = Annotated[float, Field(ge=0, le=YEAR, allow_inf_nan=False), NUMERIC]
-Config = Annotated[dict[str, Any], AfterValidator(_typed_values)]
-AnyCase = BeforeValidator(_lower)
-STRICT = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+from fedmill_client.errors import InvalidSpec
 
 
 class Quorum(NamedTuple):
@@ -69,17 +44,6 @@ class Evaluate(BaseModel):
     """End with every site scoring `best`, `latest` and the local models that sites agreed to share."""
     deadline: Seconds = 3600
     """Seconds that the run waits for reports after its last round."""
-
-
-class Best(BaseModel):
-    """Picks the model that the alias `best` names."""
-
-    model_config = STRICT
-
-    metric: Annotated[str, Field(min_length=1, max_length=128)]
-    """A metric of the sites' reports."""
-    mode: Annotated[Literal["max", "min"], AnyCase] = "max"
-    """Whether the highest or the lowest value wins."""
 
 
 class Spec(Method):
@@ -103,8 +67,8 @@ class Spec(Method):
     """Seconds from a round's first request for a task."""
     grace: Grace | None = None
     """Seconds from a round's reaching `min_updates`."""
-    sample: Positive | None = None
-    """Invite this many sites to each round, drawn from the seed and the round's number. Default: all."""
+    sample: Sample | None = None
+    """Invite this many sites to each round, or below 1 this share, drawn from the seed. Default: all."""
     seed: Natural | None = None
     """Seeds the sampling. Default: drawn when the run is created."""
     max_staleness: Natural | None = None
@@ -154,9 +118,30 @@ class Spec(Method):
         return self.members is None or site in self.members
 
     @property
-    def quorum(self) -> Quorum:
-        updates_per_round = self.updates_per_round or self.sample or len(self.members or ())
+    def follows_enrolment(self) -> bool:
+        """Whether the sample is a share of however many sites there are when a round opens."""
+        return self.members is None and self.sample is not None and self.sample < 1
+
+    def sample_size(self, enrolled: int = 0) -> int | None:
+        if self.sample is None:
+            return None
+        if self.sample >= 1:
+            return int(self.sample)
+        # As the decimal that the user wrote: in binary, 0.07 × 100 is just over 7.
+        size = math.ceil(Fraction(str(self.sample)) * (len(self.members) if self.members else enrolled))
+        if self.members:
+            return size
+        size = min(size, MAX_GRAM_UPDATES) if self.aggregator.needs == "gram" else size
+        return max(size, self.updates_per_round or 1, self.min_updates or 1, self.aggregator.fewest_updates)
+
+    def quorum_for(self, sample_size: int | None) -> Quorum:
+        updates_per_round = self.updates_per_round or sample_size or len(self.members or ())
         return Quorum(updates_per_round, self.min_updates or updates_per_round)
+
+    @property
+    def quorum(self) -> Quorum:
+        """Where it follows enrolment, the least that it can be."""
+        return self.quorum_for(self.sample_size())
 
     def terms(self, answer: str) -> dict[str, Any] | None:
         """The contract's terms for an ``update`` or a ``report``."""
@@ -173,7 +158,7 @@ class Spec(Method):
         return self
 
     def _quorum_problem(self) -> str | None:
-        most, fewest = self.quorum
+        (most, fewest), sample = self.quorum, self.sample_size()
         if self.data and (odd := [site for site in self.data.sites or () if not is_name(site)]):
             return f"data: {odd[0][:80]!r} is not a valid name; {NAME_RULE}"
         if self.members and self.sites != "*" and (strangers := self.members.difference(self.sites)):
@@ -181,17 +166,18 @@ class Spec(Method):
         if not most:
             return 'updates_per_round: sites is "*", so say how many updates close a round, or set sample'
         pool = "have a URI in data" if self.data and self.data.sites is not None else "are listed"
-        for key, value in (("sample", self.sample), ("updates_per_round", most)):
+        for key, value in (("sample", sample), ("updates_per_round", most)):
             if value and self.members is not None and value > len(self.members):
                 return f"{key}: is {value}, but only {len(self.members)} sites {pool}; lower it or add sites"
-        if self.sample and most > self.sample:
-            return f"updates_per_round: is {most}, but sample invites only {self.sample}; lower it"
+        if sample and most > sample:
+            return f"updates_per_round: is {most}, but sample invites only {sample}; lower it"
         if fewest > most:
             return f"min_updates: is {fewest}, above updates_per_round ({most}); lower it"
-        if fewest < most and self.deadline is None and self.grace is None:
+        may_grow = self.follows_enrolment and self.min_updates and not self.updates_per_round
+        if (fewest < most or may_grow) and self.deadline is None and self.grace is None:
             return (
-                f"min_updates: {fewest} is below updates_per_round ({most}), so set deadline or "
-                "grace to say when a round may close with fewer, or lower updates_per_round"
+                f"min_updates: {fewest} is below updates_per_round ({'the sample' if may_grow else most}), so set "
+                "deadline or grace to say when a round may close with fewer, or lower updates_per_round"
             )
         return None
 

@@ -11,10 +11,10 @@ from fedmill.storage.tables import Json
 from fedmill_client.errors import ContractViolation, Invalid, TensorMismatch
 from fedmill_client.wire import contract, forms, strict_json, values
 from fedmill_client.wire.blocks import SCALE_PREFIX
-from fedmill_client.wire.dtypes import FLOATS
+from fedmill_client.wire.dtypes import COMPLEX, FLOATS
 from fedmill_client.wire.header import MAX_HEADER_BYTES, PREFIX_BYTES, Header, Layout
 from fedmill_client.wire.metrics import check_metrics
-from fedmill_client.wire.patterns import matches
+from fedmill_client.wire.patterns import matches, unmatched
 
 
 class BrokenContract(ContractViolation):
@@ -48,10 +48,12 @@ def admit_model(spec: Spec, header: Header) -> Bounds:
             raise TensorMismatch(
                 f"tensor {name!r}: names that begin with {SCALE_PREFIX!r} are reserved", tensor=name
             )
+    unmatched("local", spec.local, header.entries)
+    unmatched("frozen", spec.frozen, header.entries)
     if all(matches(name, spec.frozen) for name in header.entries):
         raise TensorMismatch("frozen covers every tensor of the model, which leaves nothing to train")
     spec.check_layout(header.layout)
-    entries = header.entries.values()
+    entries = header.as_real().entries.values()
     return {entry.name: entry.dtype for entry in entries if not matches(entry.name, spec.frozen)}
 
 
@@ -80,7 +82,9 @@ class UpdateAdmission:
             own = self.layout[tensor][0]
             if matches(tensor, self.spec.frozen):
                 continue
-            if entry.dtype in FLOATS or not self.delta:
+            if entry.dtype == COMPLEX:
+                bounds[name] = "F32"
+            elif entry.dtype in FLOATS or not self.delta:
                 bounds[name] = own
             elif entry.dtype == "BOOL":
                 bounds[name] = "BOOL"

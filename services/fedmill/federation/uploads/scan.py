@@ -65,7 +65,7 @@ class Scan:
             return False
         self._header = parse_header(bytes(self._start[PREFIX_BYTES:end]))
         bounds = self._admit(self._header)
-        entries = self._header.entries.values()
+        entries = self._header.as_real().entries.values()
         self._unchecked.extend((entry, bounds[entry.name]) for entry in entries if entry.name in bounds)
         return True
 

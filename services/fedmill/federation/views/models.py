@@ -66,6 +66,12 @@ class ModelInFull(Model):
     """The updates that it was made of, by site name."""
 
 
+class SideFile(View):
+    name: Annotated[str, Field(examples=["config.json"])]
+    size: int
+    sha256: Digest
+
+
 def show(tx: Transaction, run: tables.Run, model: tables.Model) -> ModelInFull:
     query = select(tables.Update).where(tables.Update.run_id == run.id, tables.Update.round == model.round)
     contributors = sorted((Contributor.of(row) for row in tx.scalars(query)), key=lambda one: one.site)

@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from fedmill.federation.access.authorization import visible
 from fedmill.federation.access.tokens import Caller
-from fedmill.federation.lookup import spec_of
+from fedmill.federation.lookup import spec_of, warnings_of
 from fedmill.federation.states import RunState
 from fedmill.federation.views import waiting
 from fedmill.federation.views.base import ModelName, Page, RunName, View, Window, page
@@ -32,6 +32,8 @@ class Run(RunOutline):
     """Why it paused or finished, if that was not as planned."""
     waiting_for: Annotated[str | None, Field(examples=["Round 4 has 6 of 8 updates; …"])]
     """One sentence on what must happen next. Null once the run has ended."""
+    warnings: Annotated[list[str], Field(examples=[[]])]
+    """Sentences on what the spec is allowed to say, but probably does not mean."""
     spec: Annotated[dict[str, Any], Field(examples=[{"name": "sepsis", "rounds": 20, "sites": ["oslo"]}])]
     """With every default filled in."""
     total_rounds: int
@@ -59,7 +61,8 @@ def show(tx: Transaction, run: tables.Run) -> Run:
     return Run.of(
         run,
         waiting_for=waiting.sentence(tx, run),
-        spec=spec.model_dump(mode="json") | spec.quorum._asdict(),
+        warnings=warnings_of(run),
+        spec=spec.model_dump(mode="json") | ({} if spec.follows_enrolment else spec.quorum._asdict()),
         total_rounds=run.round_limit,
         current_round=min(run.ended_rounds + 1, run.opened_rounds) or None,
         contract_counts=counts if spec.contract else None,

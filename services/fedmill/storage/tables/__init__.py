@@ -3,11 +3,11 @@
 from fedmill.storage.tables.access import Event, Installation, Site, Token
 from fedmill.storage.tables.base import Json, Table, now
 from fedmill.storage.tables.jobs import Job, Worker
-from fedmill.storage.tables.models import Alias, Evaluation, Evaluator, Model
+from fedmill.storage.tables.models import Alias, Evaluation, Evaluator, Model, SideFile
 from fedmill.storage.tables.runs import Invitation, Round, Run
 from fedmill.storage.tables.tasks import Part, Report, Task, Update
 
-BLOB_COLUMNS = (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output)
+BLOB_COLUMNS = (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output, SideFile.blob)
 """Every column that names a blob. The sweep deletes whatever none of them does."""
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "Report",
     "Round",
     "Run",
+    "SideFile",
     "Site",
     "Table",
     "Task",

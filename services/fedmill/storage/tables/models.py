@@ -25,7 +25,9 @@ class Model(Table):
         UniqueConstraint("run_id", "round"),
         Index(None, "run_id", "id"),
         partial_index("ix_models_kept", "run_id", "id", where="blob IS NOT NULL"),
-        partial_index("ix_models_scored", "run_id", "score", where="score IS NOT NULL AND blob IS NOT NULL"),
+        partial_index(
+            "ix_models_scored", "run_id", "gaps", "score", where="score IS NOT NULL AND blob IS NOT NULL"
+        ),
     )
 
     id: Mapped[Serial]
@@ -49,6 +51,8 @@ class Model(Table):
     tally: Mapped[Json] = mapped_column(default=dict)
     score: Mapped[float | None]
     """The metric that picks ``best``, signed so that lower is better; null until enough sites report it."""
+    gaps: Mapped[int] = mapped_column(server_default="0", default=0)
+    """How many of its reports have no value for that metric."""
     created_at: Mapped[Created]
 
 
@@ -66,6 +70,18 @@ class Alias(Table):
     run_id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     model: Mapped[str]
+
+
+class SideFile(Table):
+    """A file that goes with all of a run's models, such as a tokenizer's."""
+
+    __tablename__ = "side_files"
+
+    run_id: Mapped[RunId] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    sha256: Mapped[str]
+    size: Mapped[int]
+    blob: Mapped[str]
 
 
 class Evaluation(Table):

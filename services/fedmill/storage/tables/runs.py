@@ -22,6 +22,8 @@ class Run(Table):
     layout: Mapped[Json | None] = mapped_column(deferred=True)
     revision: Mapped[str]
     """Changes with ``spec`` and ``layout``, so that processes can keep them parsed."""
+    edition: Mapped[int] = mapped_column(server_default="1")
+    """Of the engine, when the run was created."""
     round_limit: Mapped[int]
     """The spec's ``rounds``, or fewer if the privacy budget ends first."""
     completed_rounds: Mapped[Count]
@@ -69,6 +71,8 @@ class Round(Table):
     grace: Mapped[float | None]
     config: Mapped[Json] = mapped_column(deferred=True)
 
+    sample: Mapped[int | None]
+    """How many sites each draw invites. Null in a round of the first release, whose spec says it."""
     draws: Mapped[Count]
     invited: Mapped[Count]
     joined: Mapped[Count]

@@ -1,7 +1,7 @@
 """The interface of an aggregation rule: from the deltas' norms it picks a recipe for the kernels to apply."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -51,6 +51,11 @@ class Decision:
 class Rule(Component):
     needs: ClassVar[Literal["nothing", "norms", "gram"]] = "nothing"
     """What the survey must hold. Anything but nothing costs a pass over the updates."""
+    ignores_zeroed: ClassVar[bool] = False
+    """Whether the survey leaves out the deltas that a filter has zeroed, so that it may be below ``fewest_updates``.
+
+    Zero lies amid any honest deltas, so a rule that looks for the typical one would take a zeroed one for it.
+    """
 
     @abstractmethod
     def decide(self, survey: Survey, state: Json) -> Decision:
@@ -63,3 +68,6 @@ class Rule(Component):
     @property
     def weighs_examples(self) -> bool:
         return False
+
+    def rows_to_judge(self, count: int, zeroed: Collection[int]) -> list[int]:
+        return [row for row in range(count) if not (self.ignores_zeroed and row in zeroed)]

@@ -21,6 +21,7 @@ class GeometricMedian(Rule):
     """
 
     needs = "gram"
+    ignores_zeroed = True
 
     type: Literal["geometric_median"] = "geometric_median"
 

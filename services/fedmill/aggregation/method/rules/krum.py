@@ -19,6 +19,7 @@ class Krum(Rule):
     """
 
     needs = "gram"
+    ignores_zeroed = True
 
     type: Literal["krum"] = "krum"
     byzantine: Annotated[int, Field(ge=0), NUMERIC] = Field(description=HOSTILE)
@@ -32,8 +33,10 @@ class Krum(Rule):
     def decide(self, survey: Survey, state: Json) -> Decision:
         distances = survey.squared_distances()
         distances.sort()
+        # With zeroed deltas left out, there may be too few for that many to be hostile.
+        byzantine = min(self.byzantine, max(len(distances) - 3, 0) // 2)
         # Each row begins with the zero distance to itself.
-        scores = distances[:, : len(distances) - self.byzantine - 1].sum(axis=1)
+        scores = distances[:, : len(distances) - byzantine - 1].sum(axis=1)
         chosen = np.sort(np.argsort(scores, kind="stable")[: self.keep])
         weights = np.zeros(len(scores))
         weights[chosen] = 1
@@ -47,6 +50,7 @@ class Bulyan(Rule):
     """
 
     needs = "gram"
+    ignores_zeroed = True
 
     type: Literal["bulyan"] = "bulyan"
     byzantine: Annotated[int, Field(ge=1), NUMERIC] = Field(description=HOSTILE)
@@ -57,13 +61,17 @@ class Bulyan(Rule):
 
     def decide(self, survey: Survey, state: Json) -> Decision:
         count = len(survey.sites)
+        # With zeroed deltas left out, there may be too few for that many to be hostile.
+        byzantine = min(self.byzantine, (count - 1) // 4)
+        if not byzantine:
+            return Decision(Middle(keep=2 - count % 2), {"chosen": list(survey.sites)})
         distances = survey.squared_distances()
         # Sorted once; each pick then takes one row and one entry of every other row out.
         neighbours = np.argsort(distances).astype(np.int16)
         distances.sort()
         left, chosen = list(range(count)), []
-        while len(left) > 2 * self.byzantine:
-            counted = max(1, len(left) - self.byzantine - 2)
+        while len(left) > 2 * byzantine:
+            counted = max(1, len(left) - byzantine - 2)
             best = int(distances[:, : counted + 1].sum(axis=1).argmin())
             chosen.append(left.pop(best))
             stays = neighbours != chosen[-1]
@@ -71,5 +79,5 @@ class Bulyan(Rule):
             distances = distances[stays].reshape(len(left), -1)
             neighbours = neighbours[stays].reshape(len(left), -1)
         chosen.sort()
-        recipe = Middle(keep=count - 4 * self.byzantine, rows=chosen, nearest=True)
+        recipe = Middle(keep=count - 4 * byzantine, rows=chosen, nearest=True)
         return Decision(recipe, {"chosen": [survey.sites[row] for row in chosen]})

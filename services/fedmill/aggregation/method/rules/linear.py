@@ -23,9 +23,14 @@ class Mean(Rule):
 
 
 class Sum(Rule):
-    """The sum of the deltas, for counts and histograms. Exact for integers."""
+    """The sum, for counts and histograms. Exact for integers."""
 
     type: Literal["sum"] = "sum"
+    of: Literal["deltas", "uploads"] = Field(
+        "deltas",
+        description="With deltas, their sum is added to the model. With uploads, the next model is the sum of "
+        "the sites' own values.",
+    )
 
     def decide(self, survey: Survey, state: Json) -> Decision:
         return Decision(Total())

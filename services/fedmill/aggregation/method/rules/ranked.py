@@ -13,6 +13,7 @@ from fedmill.aggregation.records import Json, Survey
 class Median(Rule):
     """Per value, the median; for an even number of updates, the mean of the middle two."""
 
+    ignores_zeroed = True
     type: Literal["median"] = "median"
 
     def decide(self, survey: Survey, state: Json) -> Decision:
@@ -22,6 +23,7 @@ class Median(Rule):
 class TrimmedMean(Rule):
     """Per value, the mean of what is left after dropping ⌊trim·n⌋ at each end."""
 
+    ignores_zeroed = True
     type: Literal["trimmed_mean"] = "trimmed_mean"
     trim: Annotated[float, Field(ge=0, lt=0.5), NUMERIC] = Field(
         0.2, description="The share of the updates dropped at each end."

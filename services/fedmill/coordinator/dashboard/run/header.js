@@ -20,6 +20,7 @@ export function header(history, controls, now) {
       h("p.waiting", { class: tone },
         icon(ICONS[run.state] ?? "clock"),
         h("span", null, run.waiting_for ?? ending(run))),
+      run.warnings.map((text) => h("p.waiting.caution.warning", null, icon("alert"), h("span", null, text))),
       facts([
         ["Rounds", [count(done), muted(` of ${count(all)}`)]],
         ["Latest", run.latest ?? NOTHING],

@@ -57,12 +57,11 @@ class Training(RunKind):
             elif not run.evaluators:
                 notes.append("no site asked for evaluate tasks")
             elif spec.best and run.best is None:
-                reported = (
-                    listing(map(repr, tally.means(inventory.get(tx, run.id, run.latest).tally))) or "nothing"
-                )
+                last = inventory.get(tx, run.id, run.latest)
+                reported = listing(map(repr, tally.means(last.tally))) or "nothing"
                 notes.append(
-                    f"there is no best, which needs {spec.best.metric!r} from {spec.quorum.min_updates} sites; "
-                    f"they reported {reported}"
+                    f"there is no best, which needs {spec.best.metric!r} from "
+                    f"{evaluations.reports_needed(tx, run, last)} sites; they reported {reported}"
                 )
         return notes
 

@@ -1,0 +1,59 @@
+"""What a spec is allowed to say, but probably does not mean."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from fedmill.aggregation.method import OTHER_BUFFERS
+from fedmill.aggregation.method.rules.linear import Sum
+from fedmill.federation.spec.run import Spec
+from fedmill_client.wire import forms
+from fedmill_client.wire.header import Layout
+from fedmill_client.wire.patterns import first_of, matches
+
+MOST_OF_A_KIND = 10
+_LOOKS_LIKE = {
+    **dict.fromkeys(("yes", "on"), "write true"),
+    **dict.fromkeys(("no", "off"), "write false, since Python takes any text for true"),
+    **dict.fromkeys((".inf", "+.inf"), 'write {$type: float, value: "inf"} for infinity'),
+    "-.inf": 'write {$type: float, value: "-inf"} for minus infinity',
+    ".nan": 'write {$type: float, value: "nan"} for NaN',
+}
+"""What YAML 1.1 reads as a boolean or a number, and a spec as text."""
+
+
+def warnings(spec: Spec, layout: Layout | None) -> list[str]:
+    """``layout`` is the model's, once the run has one."""
+    kinds = [_about_keys(spec), _about_text(spec.config, "config"), _about_model(spec, layout or {})]
+    return [sentence for kind in kinds for sentence in islice(kind, MOST_OF_A_KIND)]
+
+
+def _about_keys(spec: Spec) -> Iterator[str]:
+    if isinstance(spec.sample, float) and spec.sample == 1:
+        yield "sample: 1.0 invites one site to each round. For all of them, leave sample out."
+    if isinstance(spec.aggregator, Sum) and not spec.sums_uploads and spec.rounds > 1:
+        yield (
+            "aggregator: sum adds each site's difference from the model, so from round 2 on it is not the sum of "
+            "what the sites sent. For that, write {type: sum, of: uploads}."
+        )
+
+
+def _about_text(document: Any, path: str) -> Iterator[str]:
+    if type(document) is str and (remedy := _LOOKS_LIKE.get(document.lower())):
+        yield f"{path} is the text {document!r}. If that is not meant, {remedy}."
+    children = forms.children(document, path)
+    for child, inner in islice(children, 1, None, 2) if forms.form(document) == "dict" else children:
+        yield from _about_text(child, inner)
+
+
+def _about_model(spec: Spec, layout: Layout) -> Iterator[str]:
+    if spec.privacy:
+        handled = [*spec.frozen, *spec.buffers]
+        if shared := [name for name in layout if matches(name, OTHER_BUFFERS) and not matches(name, handled)]:
+            yield (
+                f"buffers: under privacy, {first_of(shared)} is treated as a weight, and noise can take a running "
+                "statistic out of its range. List it under frozen or local."
+            )
+    for pattern in spec.frozen if layout else ():
+        if not any(matches(name, [pattern]) for name in layout):
+            yield f"frozen: the pattern {pattern!r} matches no tensor of the model, so it freezes nothing."
