@@ -27,7 +27,7 @@ def test_an_export_has_the_models_digest_and_values(cli, finished):
 
     cli(f"models export {finished.name} v1 out.npz")
     assert np.load("out.npz")["w"].tolist() == [2, 3]
-    assert ".safetensors" in cli(f"models export {finished.name} v1 out.bin", code=1).stderr
+    assert ".safetensors" in cli(f"models export {finished.name} v1 out.onnx", code=1).stderr
 
 
 def test_an_alias_is_set_and_removed(cli, finished):

@@ -130,7 +130,7 @@ def test_no_spec_overrides_never_send(embedded):
 
 def test_what_is_not_a_state_dict_is_named(embedded):
     task = embedded.task(embedded.new_run(), "a")
-    with pytest.raises(Invalid, match="state_dict"):
-        task.submit(torch.nn.Linear(1, 1), examples=1)
+    with pytest.raises(Invalid, match="map names to tensors, and not be a list"):
+        task.submit([torch.zeros(2)], examples=1)
     with pytest.raises(Invalid, match="'w' is a list"):
         task.submit({"w": [1.0, 2.0]}, examples=1)

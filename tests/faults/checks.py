@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 from tests.faults import site
 
 NAMED_BLOBS = """SELECT blob FROM models UNION SELECT state_blob FROM models UNION SELECT blob FROM updates
-    UNION SELECT blob FROM parts UNION SELECT output FROM jobs"""
+    UNION SELECT blob FROM parts UNION SELECT output FROM jobs UNION SELECT blob FROM side_files"""
 UPDATES = """SELECT tasks.uid, updates.* FROM updates JOIN tasks ON tasks.id = task_id
     JOIN runs ON runs.id = updates.run_id WHERE runs.name = :run"""
 

@@ -56,10 +56,9 @@ def read_weights(path: Path) -> Checkpoint:
         else:
             from fedmill_client.files.torch_files import read_torch
 
-            # Sites expect every name of a .pt file, as the first release stored them all.
-            found = Checkpoint(
-                read_torch(path), {"format": "pt"}, merges_ties=suffix in (".bin", ".ckpt"), path=path
-            )
+            # A .pt file gives the bytes that it gave in the first release: every name, and no mark.
+            marks = {} if suffix == ".pt" else {"format": "pt"}
+            found = Checkpoint(read_torch(path), marks, merges_ties=suffix in (".bin", ".ckpt"), path=path)
         if not found.entries:
             raise MalformedFile("it holds no tensors")
         return found

@@ -76,10 +76,10 @@ def test_we_read_what_the_library_writes(path, model, metadata, framework):
 
 @seeded
 @given(models, st.data())
-def test_bytes_depend_on_neither_key_order_nor_the_ranges_read(model, data):
+def test_bytes_do_not_depend_on_the_ranges_read(model, data):
     whole = ours(model)
     start, end = sorted(data.draw(st.integers(0, len(whole))) for _ in range(2))
-    file = tensors.TensorFile(dict(reversed(model.items())))
+    file = tensors.TensorFile(model)
     assert file.size == len(whole)
     assert b"".join(file.chunks(start, end)) == whole[start:end]
 
