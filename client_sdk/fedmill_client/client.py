@@ -89,16 +89,17 @@ class Client:
 
         With ``follow`` it goes on waiting after the run has finished, for evaluations that an admin asks for.
         """
-        site = None
+        site, run_id = None, None
         with suppress(RunOver):
             task = self._first_task(run, kinds, follow, ENDLESS)
             # From here on the run is known to have existed, so a 404 means that it has been deleted.
             with suppress(NotFound):
                 while True:
+                    run_id = run_id if task is None else task.get("run_id")
                     if task is not None and _fetch_model(self._cache, task):
                         site = task.site
                         yield task
-                    task = self._poll(run, kinds, follow, POLL_SECONDS, ENDLESS)
+                    task = self._poll(run, kinds, follow, POLL_SECONDS, ENDLESS, run_id)
         if site is not None:
             self._cache.clear(run, site)
 
@@ -142,13 +143,19 @@ class Client:
                     return None
 
     def _poll(
-        self, run: str, kinds: Sequence[str], follow: bool, wait: float, patience: float
+        self,
+        run: str,
+        kinds: Sequence[str],
+        follow: bool,
+        wait: float,
+        patience: float,
+        run_id: int | None = None,
     ) -> Task | None:
         params: dict[str, Any] = {
             "wait": round(min(wait, POLL_SECONDS), 3),
             "kinds": ",".join(_several(kinds)),
         }
-        fields = self._connection.call(
+        fields = self._connection.of_run(run_id).call(
             "POST", path("runs", run, "tasks"), patience=patience, follow=follow, **params
         )
         return None if fields is None else self._task(fields)

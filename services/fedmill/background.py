@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Self
 
 from fedmill.logs import log
+from fedmill.storage.outages import cause_of
 from fedmill_client.errors import Transient
 
 AFTER_ERROR_SECONDS = 1.0
@@ -57,7 +58,7 @@ class Background:
             try:
                 work()
             except Transient as error:
-                log.warning("background work must wait", name=name, error=error.detail)
+                log.warning("background work must wait", name=name, error=error.detail, cause=cause_of(error))
             except Exception:
                 log.exception("background work failed", name=name)
                 pause = max(min(every, 60), pause)

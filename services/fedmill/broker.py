@@ -1,12 +1,16 @@
 """The Celery app, as both ends see it. A message says only "there may be work": the jobs are in the database."""
 
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import parse_qsl, quote, urlencode
 
 from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from fedmill.federation import queue
+from fedmill.storage.outages import Dependency
 from fedmill.storage.store import Store
 from fedmill_client.errors import Invalid, Unavailable
 
@@ -15,10 +19,23 @@ ANY_QUEUE, CUDA_QUEUE = "fedmill", "fedmill.cuda"
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 3, "TCP_KEEPCNT": 3}
 
 
-def celery_app(url: str) -> Celery:
+def _verified(url: str) -> str:
+    """Left to itself, Celery takes any certificate, and reads a misspelt ``ssl_cert_reqs`` as none."""
     if not url.startswith(("redis://", "rediss://")):
         raise Invalid("FEDMILL_BROKER_URL must be redis://… or rediss://…")
-    app = Celery("fedmill", broker=url, set_as_current=False)
+    if url.startswith("redis://"):
+        return url
+    address, _, query = url.partition("?")
+    options = dict(parse_qsl(query))
+    wanted = options.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+    if wanted not in ("required", "optional", "none"):
+        raise Invalid("ssl_cert_reqs in FEDMILL_BROKER_URL must be required, optional or none")
+    options = {"ssl_check_hostname": str(wanted != "none"), **options, "ssl_cert_reqs": wanted}
+    return f"{address}?{urlencode(options, quote_via=quote)}"
+
+
+def celery_app(url: str) -> Celery:
+    app = Celery("fedmill", broker=_verified(url), set_as_current=False)
     app.conf.update(
         task_default_queue=ANY_QUEUE,
         task_ignore_result=True,
@@ -46,11 +63,10 @@ def celery_app(url: str) -> Celery:
     return app
 
 
-class Announcer:
-    """Wakes workers for the jobs that nobody holds."""
+class Publisher:
+    """The coordinator's end, which gives up within a second."""
 
-    def __init__(self, store: Store, url: str) -> None:
-        self._store = store
+    def __init__(self, url: str) -> None:
         self._app = celery_app(url)
         # Without these, publishing to a hung Redis blocks for half a minute.
         self._app.conf.broker_transport_options = {
@@ -59,17 +75,49 @@ class Announcer:
             "max_retries": 0,
         }
 
+    def wake(self, device: str) -> None:
+        with _translated():
+            self._app.send_task(TASK, queue=CUDA_QUEUE if device == "cuda" else ANY_QUEUE, retry=False)
+
+    def ping(self) -> None:
+        with _translated(), self._app.connection_for_write() as connection:
+            connection.default_channel.client.ping()
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (OperationalError, RedisError, OSError) as error:
+        raise Unavailable("the broker cannot be reached") from error
+
+
+class Announcer:
+    """Wakes workers for the jobs that nobody holds, and notes when the broker is down."""
+
+    def __init__(self, store: Store, url: str) -> None:
+        self._store, self._publisher = store, Publisher(url)
+
     def announce(self) -> None:
         with self._store.read() as tx:
             if not queue.any_unannounced(tx):
                 return
         with self._store.write() as tx:
             wanted = queue.announce(tx)
-        try:
+        with self._noting():
             for device, count in wanted.items():
                 for _ in range(count):
-                    self._app.send_task(
-                        TASK, queue=CUDA_QUEUE if device == "cuda" else ANY_QUEUE, retry=False
-                    )
-        except (OperationalError, RedisError) as error:
-            raise Unavailable(f"the broker is unavailable: {error}") from error
+                    self._publisher.wake(device)
+                    self._store.outages.clear(Dependency.BROKER)
+
+    def watch(self) -> None:
+        with self._noting():
+            self._publisher.ping()
+            self._store.outages.clear(Dependency.BROKER)
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except Unavailable as error:
+            self._store.outages.note(Dependency.BROKER, error)

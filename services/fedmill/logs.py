@@ -2,6 +2,9 @@
 
 import logging
 import sys
+import threading
+import time
+from collections.abc import Hashable
 from typing import Any
 
 import structlog
@@ -13,6 +16,27 @@ log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
     wrapper_class=structlog.stdlib.BoundLogger,
     cache_logger_on_first_use=True,
 )
+
+
+class Throttle:
+    """Lets ``burst`` lines of one kind through, and after that one every so many seconds."""
+
+    def __init__(self, burst: int, every: float) -> None:
+        self._burst, self._every = burst, every
+        self._kinds: dict[Hashable, tuple[float, float, int]] = {}
+        self._lock = threading.Lock()
+
+    def admit(self, kind: Hashable) -> dict[str, int] | None:
+        """None for a line to leave out. Otherwise the field that says how many were left out before it."""
+        with self._lock:
+            now = time.monotonic()
+            allowance, then, skipped = self._kinds.get(kind, (self._burst, now, 0))
+            allowance = min(self._burst, allowance + (now - then) / self._every)
+            if allowance < 1:
+                self._kinds[kind] = (allowance, now, skipped + 1)
+                return None
+            self._kinds[kind] = (allowance - 1, now, 0)
+            return {"skipped": skipped} if skipped else {}
 
 
 def configure(form: str, level: str) -> None:
@@ -38,4 +62,7 @@ def configure(form: str, level: str) -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    # Any caller can make uvicorn complain, once for each malformed request.
+    complaints = Throttle(burst=20, every=10)
+    logging.getLogger("uvicorn.error").addFilter(lambda record: complaints.admit(record.lineno) is not None)
     logging.getLogger("fedmill").setLevel(level.upper())

@@ -5,15 +5,19 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
 
+from fedmill.aggregation.devices import DeviceLost
 from fedmill.background import Background
 from fedmill.coordinator.app import Coordinator
-from fedmill.coordinator.http import HttpServer, Tls
+from fedmill.coordinator.http import HttpServer
+from fedmill.coordinator.tls import Tls
 from fedmill.federation import sweeping, topics
 from fedmill.federation.access import tokens
+from fedmill.federation.jobs import placement
 from fedmill.federation.runs import timeouts
 from fedmill.federation.views.metrics_files import MetricsFiles
 from fedmill.settings import Settings
@@ -21,6 +25,7 @@ from fedmill_client.errors import Invalid
 
 CLOCK_SECONDS = 0.2
 LOOK_FOR_JOBS_SECONDS = 0.5
+WATCH_SECONDS = 5
 LAST_SEEN_SECONDS = 2
 METRICS_FILES_SECONDS = 0.25
 
@@ -29,13 +34,23 @@ class Server:
     """Making one checks the settings and takes the port. Port 0 takes any that is free."""
 
     def __init__(
-        self, settings: Settings, host: str = "127.0.0.1", port: int = 0, tls: Tls | None = None
+        self,
+        settings: Settings,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        tls: Tls | None = None,
+        device: str = "auto",
     ) -> None:
-        self._settings = settings
+        if settings.broker_url and device != "auto":
+            raise Invalid(
+                "--device is for the built-in worker; with FEDMILL_BROKER_URL, give it to `fedmill worker`"
+            )
+        self._settings, self._device = settings, device
+        self._may_restart = self.needs_restart = False
         self.store = settings.open_store()
         if not self.store.is_postgres:
             self.store.migrate()
-        self.store.check_schema()
+        self.store.check_database()
         self.admin_token_file = None if settings.admin_token else settings.data_dir / "admin-token"
         self.admin_token = (
             settings.admin_token.get_secret_value()
@@ -54,7 +69,11 @@ class Server:
         self.url = f"{'https' if tls else 'http'}://{address}:{self._socket.getsockname()[1]}"
 
     def run(self) -> None:
-        """Serves until SIGTERM or Ctrl-C. Requests and a job that are under way are finished first."""
+        """Serves until SIGTERM or Ctrl-C. Requests and a job that are under way are finished first.
+
+        If it ends with ``needs_restart``, its GPU has failed, and only a new process can use it again.
+        """
+        self._may_restart = True
         with self._background():
             self._http.run([self._socket])
 
@@ -84,12 +103,12 @@ class Server:
             self._start_work(background, stack)
             stack.enter_context(background)
             if store.is_postgres:
-                background.repeat(
-                    "signals", lambda: store.signals.relay_from_postgres(store.url, background.stop), 0
-                )
+                background.repeat("signals", lambda: store.relay_signals(background.stop), 0)
+            background.repeat("dependencies", store.watch, WATCH_SECONDS)
             background.repeat(
                 "clock", lambda: timeouts.apply_clock(store, self._settings.shard_bytes), CLOCK_SECONDS
             )
+            background.repeat("placement", lambda: placement.rescue(store), WATCH_SECONDS)
             background.repeat("sweep", lambda: sweeping.sweep(store), store.sweep_after / 4)
             background.repeat("last seen", self._coordinator.authenticator.save_last_seen, LAST_SEEN_SECONDS)
             if self._metrics_files:
@@ -105,17 +124,27 @@ class Server:
 
             announcer = Announcer(store, settings.broker_url.get_secret_value())
             background.repeat("announcer", announcer.announce, LOOK_FOR_JOBS_SECONDS, alarm)
+            background.repeat("broker", announcer.watch, WATCH_SECONDS)
         else:
-            from fedmill.worker.runner import Identity, Runner, sign_off, start_heartbeat
+            from fedmill.worker.runner import Identity, Runner, find_device, sign_off, start_heartbeat
 
-            runner = Runner(
-                store, Identity.of_this_process("auto"), settings.lease_seconds, settings.shard_bytes
-            )
-            stack.callback(sign_off, store, runner.identity)
-            start_heartbeat(store, runner.identity, background)
-            background.repeat(
-                "worker", lambda: runner.drain(background.stop.is_set), LOOK_FOR_JOBS_SECONDS, alarm
-            )
+            identity = Identity.of_this_process(*find_device(self._device))
+            runner = Runner(store, identity, settings.lease_seconds, settings.shard_bytes)
+
+            def work() -> None:
+                nonlocal runner
+                try:
+                    runner.drain(lambda: background.stop.is_set() or self.needs_restart)
+                except DeviceLost:
+                    if self._may_restart:
+                        self.needs_restart = True
+                        self.stop()
+                    else:  # The process is that of somebody's own program.
+                        runner = replace(runner, identity=replace(identity, device="cpu"))
+
+            stack.callback(sign_off, store, identity)
+            start_heartbeat(store, identity, background)
+            background.repeat("worker", work, LOOK_FOR_JOBS_SECONDS, alarm)
 
 
 def _kept_token(path: Path | None) -> str:

@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     max_model_bytes: int = Field(256 << 30, gt=0)
     requests_per_second: float = Field(500, gt=0)
     stall_seconds: float = Field(60, gt=0)
+    max_requests_per_token: int = Field(128, gt=0)
     max_transfers: int = Field(256, gt=0)
     max_backlog: int = Field(4096, gt=0)
 

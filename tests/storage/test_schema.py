@@ -54,11 +54,11 @@ def test_the_migrations_give_exactly_the_tables(new_store):
 def test_migrating_twice_at_once_is_safe(new_store):
     store = new_store()
     with pytest.raises(Conflict, match="fedmill migrate"):
-        store.check_schema()
+        store.check_database()
     env = {"FEDMILL_DATABASE_URL": str(store.url), "FEDMILL_STORAGE_URL": store.blobs.scratch.parent.as_uri()}
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda _: run_fedmill("migrate", env=env).check_returncode(), range(2)))
-    store.check_schema()
+    store.check_database()
 
 
 def test_a_schema_from_a_later_release_is_refused(new_store):
@@ -66,6 +66,6 @@ def test_a_schema_from_a_later_release_is_refused(new_store):
     store.migrate()
     with store.write() as tx:
         tx.execute(text("update alembic_version set version_num = '9999'"))
-    for use in (store.check_schema, store.migrate):
+    for use in (store.check_database, store.migrate):
         with pytest.raises(Conflict, match="9999, which is newer"):
             use()

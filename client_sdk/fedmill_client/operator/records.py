@@ -7,6 +7,7 @@ from fedmill_client.records import Json, Metrics, Record
 
 
 class RunFields(Record):
+    id: int
     name: str
     state: str
     reason: str | None
@@ -83,6 +84,8 @@ class TaskRecord(Record):
     progress: Json | None
     failure: Json | None
     rejection: Json | None
+    failures: int
+    rejections: int
     examples: int | None
     metrics: Metrics | None
     extras: Any

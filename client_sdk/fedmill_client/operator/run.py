@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -39,8 +40,8 @@ class Run(RunFields):
 
     def __init__(self, fields: Mapping[str, Any], context: Context) -> None:
         self._take(fields)
-        self._context = context
-        self._connection = context.connection
+        self._connection = context.connection.of_run(fields.get("id"))
+        self._context = replace(context, connection=self._connection)
 
     @property
     def warnings(self) -> list[str]:
@@ -64,7 +65,7 @@ class Run(RunFields):
             fields = self._connection.json(self._connection.retry(copy))
         else:
             fields = self._context.outlet.initial_model(
-                self.name, as_checkpoint(model), self.spec["local"], self.spec["frozen"]
+                self.name, self.get("id"), as_checkpoint(model), self.spec["local"], self.spec["frozen"]
             )
         known = self.warnings
         self.refresh()._log_warnings(known)

@@ -70,16 +70,20 @@ class Outlet:
         return bool(self.connection.json(response)["wanted"])
 
     def initial_model(
-        self, run: str, checkpoint: Checkpoint, local: Sequence[str], frozen: Sequence[str]
+        self,
+        run: str,
+        run_id: int | None,
+        checkpoint: Checkpoint,
+        local: Sequence[str],
+        frozen: Sequence[str],
     ) -> Any:
         file = TensorFile(self._selector.initial(run, checkpoint, local, frozen), checkpoint.marks)
-        model = uploads.upload(self.connection, path("runs", run, "models", "initial"), file, BRIEF)
+        connection = self.connection.of_run(run_id)
+        model = uploads.upload(connection, path("runs", run, "models", "initial"), file, BRIEF)
         for name, source in checkpoint.side_files.items():
             with reading(source):
-                send = partial(
-                    self.connection.send, "PUT", path("runs", run, "files", name), content=source.read_bytes()
-                )
-            self.connection.retry(send)
+                content = uploads.Bytes(source.read_bytes())
+            uploads.upload(connection, path("runs", run, "files", name), content, BRIEF)
         return model
 
     def _model(self, task: TaskFields) -> Tensors:

@@ -1,20 +1,24 @@
 """HTTP to the coordinator: retries with backoff, and problem documents raised as typed errors."""
 
+import copy
 import json
 import logging
 import os
 import random
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
+import socksio
 import tenacity
 
-from fedmill_client import errors
-from fedmill_client.errors import FedmillError, Invalid, Transient, Unavailable
+from fedmill_client.errors import FedmillError, Invalid, TooLarge, Transient, Unavailable
+from fedmill_client.transport.proxies import proxy_for
+from fedmill_client.wire import problems
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
@@ -25,16 +29,31 @@ ENDLESS = float("inf")
 """A site's work is retried until the coordinator is back."""
 SILENCE_SECONDS = 60.0
 READ_BYTES = 1 << 20
+LONGEST_RETRY_AFTER = 60
+RUN_ID_HEADER = "Fedmill-Run-Id"
 
 log = logging.getLogger("fedmill_client")
-_ERRORS = {
-    kind.code: kind for kind in vars(errors).values() if isinstance(kind, type) and hasattr(kind, "code")
-}
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=5)
 
 
 class _MaybeDone(Unavailable):
     """The request may have taken effect though no answer came."""
+
+
+class _BadCertificate(Unavailable):
+    """The server's certificate is one that its operator is likely to mend."""
+
+
+class ProxyLimit(TooLarge):
+    """Something on the way to the coordinator refused the body for its size."""
+
+
+@dataclass
+class Link:
+    """What has been learnt of the way to the coordinator."""
+
+    was_trusted: bool = False
+    largest_body: int | None = None
 
 
 def path(*segments: object) -> str:
@@ -67,8 +86,17 @@ class Connection:
             base_url=address,
             headers={"Authorization": f"Bearer {token.strip()}"},
             verify=_tls(ca, cert) if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            trust_env=address.host not in ("127.0.0.1", "::1", "localhost"),
+            proxy=proxy_for(address),
+            trust_env=False,
         )
+        self.link = Link()
+        self._headers: dict[str, str] = {}
+
+    def of_run(self, id: int | None) -> Self:
+        """The same connection, whose requests reach no later run of the same name. An older coordinator has no ids."""
+        pinned = copy.copy(self)
+        pinned._headers = {} if id is None else {RUN_ID_HEADER: str(id)}
+        return pinned
 
     def close(self) -> None:
         self._http.close()
@@ -81,19 +109,30 @@ class Connection:
         request["params"] = {
             key: value for key, value in request.get("params", {}).items() if value is not None
         }
+        request["headers"] = {**self._headers, **request.get("headers", {})}
         timeout = httpx.Timeout(SILENCE_SECONDS + silence, connect=10)
         try:
             with self._http.stream(method, route, timeout=timeout, **request) as response:
+                self.link.was_trusted = True
                 if response.status_code >= 300:
                     raise _error_of(response)
                 _widen_reads(response)
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise Invalid(f"cannot trust {self.url}: {error}; for a private CA, set FEDMILL_CA") from None
+                raise self._distrust(str(error)) from None
             raise Unavailable(f"cannot reach the coordinator at {self.url}: {error}") from error
+        except (httpx.ProxyError, socksio.SOCKSError) as error:
+            raise Unavailable(f"the proxy does not connect to {self.url}: {error}") from error
         except httpx.TransportError as error:
             raise _MaybeDone(f"lost the connection to {self.url}: {error or type(error).__name__}") from error
+
+    def _distrust(self, cause: str) -> FedmillError:
+        if "has expired" in cause or "not yet valid" in cause:
+            state = "has expired" if "has expired" in cause else "is not yet valid"
+            return _BadCertificate(f"the certificate of {self.url} {state}, or this machine's clock is wrong")
+        kind = _BadCertificate if self.link.was_trusted else Invalid
+        return kind(f"cannot trust {self.url}: {cause}; for a private CA, set FEDMILL_CA")
 
     def send(self, method: str, route: str, **request: Any) -> httpx.Response:
         with self.stream(method, route, **request) as response:
@@ -174,20 +213,24 @@ def _widen_reads(response: httpx.Response) -> None:
 
 
 def _error_of(response: httpx.Response) -> FedmillError:
-    status = response.status_code
-    # What does not come from the coordinator comes from a proxy, or from something else at that address.
-    fallback = Unavailable if status in (408, 429, 502, 503, 504) else FedmillError
+    status, problem = response.status_code, None
     response.read()
     if response.headers.get("content-type") == "application/problem+json":
-        problem = response.json()
+        with suppress(ValueError):
+            problem = response.json()
+    # What does not come from the coordinator comes from a proxy, or from something else at that address.
+    may_pass = status in (408, 429) or (status >= 500 and status not in (501, 505))
+    fallback = Unavailable if may_pass else FedmillError
+    answered = f"{response.url.copy_with(query=None)} answered {status} {response.reason_phrase}".strip()
+    if isinstance(problem, dict) and isinstance(problem.get("code"), str) and "detail" in problem:
         # A fault in the coordinator may pass, or be mended, and a site's training is worth waiting for that.
-        kind = _MaybeDone if status == 500 else _ERRORS.get(problem.get("code"), fallback)
-        error: FedmillError = kind(problem.get("detail", ""))
-        error.tensor = problem.get("tensor")
+        error = _MaybeDone(problem["detail"]) if status == 500 else problems.error_of(problem, fallback)
+    elif status == 413:
+        error = ProxyLimit(f"{answered}; a proxy on the way must allow larger bodies")
     else:
-        error = fallback(f"{response.url.copy_with(query=None)} answered {status} {response.reason_phrase}")
+        error = fallback(answered)
     if response.headers.get("retry-after", "").isdecimal():
-        error.retry_after = int(response.headers["retry-after"])
+        error.retry_after = min(int(response.headers["retry-after"]), LONGEST_RETRY_AFTER)
     return error
 
 
@@ -203,8 +246,9 @@ def _pause(state: tenacity.RetryCallState) -> float:
 
 
 def _warn(state: tenacity.RetryCallState) -> None:
-    if state.attempt_number % 50 == 5:
-        log.warning("%s; still trying", _failure(state))
+    error = _failure(state)
+    if state.attempt_number % 50 == (1 if isinstance(error, _BadCertificate) else 5):
+        log.warning("%s; still trying", error)
 
 
 def _plain(value: Any) -> Any:

@@ -1,13 +1,13 @@
-"""Sending a tensor file: in one request where that is cheapest, else in parts that survive a broken link."""
+"""Sending a file: in one request where that is cheapest, else in parts that survive a broken link."""
 
 import hashlib
+import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from fedmill_client.errors import Conflict, DigestMismatch, Interrupted, Invalid, Transient, Unavailable
 from fedmill_client.transport import progress
-from fedmill_client.transport.connection import Connection
-from fedmill_client.wire.tensors import TensorFile
+from fedmill_client.transport.connection import Connection, ProxyLimit, log
 
 PART_BYTES = 16 << 20
 SMALLEST_PART_BYTES = 256 << 10
@@ -17,9 +17,25 @@ WHOLE_UP_TO_BYTES = 128 << 20
 """A file up to this size is first tried in one request, which spares the coordinator a copy."""
 SLOWEST_STORAGE = 5e6
 """Bytes a second. The coordinator is silent while it makes the file durable."""
+SMALLEST_PROXY_LIMIT = 16 << 10
+JOIN_WAIT_SECONDS, JOIN_PAUSE_SECONDS = 10, 0.5
 
 
-def upload(connection: Connection, route: str, file: TensorFile, patience: float, **params: Any) -> Any:
+class File(Protocol):
+    size: int
+
+    def chunks(self, start: int = 0, end: int | None = None) -> Iterator[memoryview]: ...
+
+
+class Bytes:
+    def __init__(self, content: bytes) -> None:
+        self._content, self.size = content, len(content)
+
+    def chunks(self, start: int = 0, end: int | None = None) -> Iterator[memoryview]:
+        yield memoryview(self._content)[start:end]
+
+
+def upload(connection: Connection, route: str, file: File, patience: float, **params: Any) -> Any:
     """Returns the coordinator's answer. ``patience`` bounds each outage, not the whole upload."""
     with progress.transfer("uploading", file.size) as show:
         transfer = _Upload(connection, route, file, params, show)
@@ -32,6 +48,10 @@ def upload(connection: Connection, route: str, file: TensorFile, patience: float
         return transfer.answer
 
 
+class _TrySmaller(Exception):
+    pass
+
+
 class _Upload:
     """Each ``step`` is one request, and one that fails leaves the upload ready for the next."""
 
@@ -39,16 +59,20 @@ class _Upload:
         self,
         connection: Connection,
         route: str,
-        file: TensorFile,
+        file: File,
         params: dict[str, Any],
         show: Callable[[int], None],
     ) -> None:
         self._connection, self._route, self._file, self._show = connection, route, file, show
         self._params = {**params, "sha256": _sha256(file.chunks())}
         self._part_bytes = PART_BYTES
-        self._whole = file.size <= WHOLE_UP_TO_BYTES
+        self._link = connection.link
+        self._whole = file.size <= min(WHOLE_UP_TO_BYTES, self._link.largest_body or file.size)
+        self._join_wait = JOIN_WAIT_SECONDS
         # The size and digest of each part that the coordinator has, or None if it must be asked.
-        self._arrived: dict[int, tuple[int, str]] | None = {} if file.size <= PART_BYTES else None
+        self._arrived: dict[int, tuple[int, str]] | None = (
+            {} if self._whole and file.size <= PART_BYTES else None
+        )
         self._count = self._offset = 0
         self._wanted, self._was_short = True, False
         self.answer: Any = None
@@ -63,6 +87,8 @@ class _Upload:
                 self._send_part(self._arrived)
             else:
                 self._join()
+        except _TrySmaller:
+            self._whole, self._arrived = False, None
         except DigestMismatch:
             if _sha256(self._file.chunks()) != self._params["sha256"]:
                 raise Invalid("the tensors changed while they were being sent; stop training first") from None
@@ -82,7 +108,7 @@ class _Upload:
         size, digest = arrived.pop(number, (0, ""))
         if not 0 < size <= left or _sha256(self._file.chunks(start, start + size)) != digest:
             # No larger than the part that it replaces, so that old and new together stay within the limit.
-            size = min(size or left, left, self._part_bytes)
+            size = min(size or left, left, self._part_bytes, self._link.largest_body or left)
             size = max(size, -(-left // (MAX_PARTS - self._count)))
             digest = _sha256(self._file.chunks(start, start + size))
             try:
@@ -94,7 +120,7 @@ class _Upload:
         self._show(self._offset)
 
     def _join(self) -> None:
-        params = {**self._params, "count": max(self._count, 1)}
+        params = {**self._params, "count": max(self._count, 1), "wait": self._join_wait}
         try:
             response = self._connection.send(
                 "POST", f"{self._route}/parts", params=params, silence=self._file.size / SLOWEST_STORAGE
@@ -109,10 +135,14 @@ class _Upload:
                 raise
             self._arrived, self._was_short = None, True
         except Unavailable:
-            self._was_short = False
+            # A proxy may have lost patience. From here on the coordinator is asked, and not waited for.
+            self._was_short, self._join_wait = False, 0
             raise
         else:
-            self.answer = self._connection.json(response)
+            if response.status_code == 202:
+                time.sleep(JOIN_PAUSE_SECONDS)
+            else:
+                self.answer = self._connection.json(response)
 
     def _put(self, route: str, start: int, end: int, params: dict[str, Any]) -> Any:
         began = False
@@ -134,6 +164,14 @@ class _Upload:
                 headers={"Content-Length": str(end - start), "Content-Type": "application/octet-stream"},
                 silence=(end - start) / SLOWEST_STORAGE,
             )
+        except ProxyLimit:
+            # Limits are mostly powers of two, so the next try is the largest of those below this size.
+            smaller = 1 << max((end - start - 1).bit_length() - 1, 0)
+            if smaller < max(SMALLEST_PROXY_LIMIT, (self._file.size - start) / (MAX_PARTS - self._count)):
+                raise
+            self._link.largest_body = min(smaller, self._link.largest_body or smaller)
+            log.info("a proxy refused %d bytes in one request; sending parts of %d", end - start, smaller)
+            raise _TrySmaller from None
         except Transient as error:
             # A coordinator that is busy or full says when to come back. Anything else is the link's doing.
             link_broke = began and (isinstance(error, Interrupted | DigestMismatch) or not error.retry_after)

@@ -39,3 +39,8 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"the key {key[:80]!r} is given twice")
         result[key] = value
     return result
+
+
+def count_values(text: bytes | bytearray) -> int:
+    """An upper bound of the values in a JSON text, and so of the cost of parsing it, found without parsing."""
+    return 1 + sum(map(text.count, b",[{"))

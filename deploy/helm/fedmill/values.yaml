@@ -47,7 +47,13 @@ coordinator:
     host: ""
     className: ""
     tlsSecretName: ""
-    annotations: {}
+    # For ingress-nginx, the settings of deploy/nginx.conf. Other controllers ignore these, and need their like.
+    annotations:
+      nginx.ingress.kubernetes.io/proxy-body-size: "0"
+      nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+      nginx.ingress.kubernetes.io/proxy-buffering: "off"
+      nginx.ingress.kubernetes.io/proxy-read-timeout: "330"
+      nginx.ingress.kubernetes.io/proxy-send-timeout: "330"
 
 # What a pool of workers has, unless it says otherwise.
 workerDefaults:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from pydantic import ValidationError
 
-from fedmill.aggregation.devices import resolve_device
+from fedmill.aggregation.devices import MOST_NARROWINGS, OutOfDeviceMemory, resolve_device
 from fedmill.aggregation.engine.aggregation import Aggregation
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.method.components import hint
@@ -51,11 +51,26 @@ def aggregate(
     )
     with TemporaryDirectory(prefix=".fedmill-", dir=out.parent) as directory:
         next_model, next_state = Path(directory, "model"), Path(directory, "state")
-        result = aggregation.step("whole", 0, {}, next_model, next_state)
-        assert result is not None
+        result = _within_memory(aggregation, device.strip().lower() == "auto", next_model, next_state)
         next_model.replace(out)
         tensors = result.state.tensors and next_state.replace(out.with_name(f"{out.name}.optimizer"))
         return replace(result, state=State(result.state.values | account, tensors))
+
+
+def _within_memory(aggregation: Aggregation, may_use_cpu: bool, out: Path, state_out: Path) -> Result:
+    while True:
+        try:
+            result = aggregation.step("whole", 0, {}, out, state_out)
+        except OutOfDeviceMemory:
+            if aggregation.narrowing < MOST_NARROWINGS:
+                aggregation = replace(aggregation, narrowing=aggregation.narrowing + 1)
+            elif may_use_cpu:
+                aggregation = replace(aggregation, device="cpu", narrowing=0)
+            else:
+                raise
+        else:
+            assert result is not None
+            return result
 
 
 def _charge(privacy: Privacy | None, values: Json) -> tuple[float, dict[str, Json]]:

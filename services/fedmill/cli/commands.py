@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedmill.cli import access, aggregate, events, metrics, models, platform, rounds, runs, watch
+from fedmill.cli import access, aggregate, doctor, events, metrics, models, platform, rounds, runs, watch
 from fedmill.cli.exits import Commands
 
 app = typer.Typer(
@@ -16,7 +16,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for command in (platform.demo, platform.serve, platform.worker, platform.migrate, aggregate.aggregate):
+for command in (
+    platform.demo,
+    platform.serve,
+    platform.worker,
+    platform.migrate,
+    doctor.doctor,
+    aggregate.aggregate,
+):
     app.command(rich_help_panel="Run the platform")(command)
 for name, group in {
     "sites": access.sites,

@@ -1,7 +1,9 @@
 """The commands that run the platform itself. They need the extra ``server``."""
 
 import gc
+import os
 import signal
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,23 +23,25 @@ DataDir = Annotated[
         help="Where the embedded database, the blobs and scratch files go.", show_default="fedmill-data"
     ),
 ]
+TlsCert = Annotated[Path | None, typer.Option(help="The PEM certificate chain with which to serve HTTPS.")]
+TlsKey = Annotated[Path | None, typer.Option(help="Its key, unless that is in the same file.")]
+Device = Annotated[str, typer.Option(help="Where to aggregate: auto, cpu, cuda or cuda:N.")]
 
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     data_dir: DataDir = None,
-    tls_cert: Annotated[
-        Path | None, typer.Option(help="Serve HTTPS with this PEM certificate chain.")
-    ] = None,
-    tls_key: Annotated[Path | None, typer.Option(help="Its key, unless that is in the same file.")] = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
     tls_client_ca: Annotated[
         Path | None, typer.Option(help="Require client certificates that this authority signed.")
     ] = None,
+    device: Device = "auto",
 ) -> None:
     """Start the coordinator. With no settings it is complete: SQLite, blobs and a built-in worker."""
     with server_extra("fedmill serve"):
-        from fedmill.coordinator.http import Tls
+        from fedmill.coordinator.tls import Tls
         from fedmill.logs import log
         from fedmill.server import Server
 
@@ -45,7 +49,7 @@ def serve(
         raise Invalid("--tls-key and --tls-client-ca need --tls-cert")
     _allow_many_connections()
     server = Server(
-        _settings(data_dir), host, port, Tls(tls_cert, tls_key, tls_client_ca) if tls_cert else None
+        _settings(data_dir), host, port, Tls(tls_cert, tls_key, tls_client_ca) if tls_cert else None, device
     )
     token = f"in {server.admin_token_file}" if server.admin_token_file else "FEDMILL_ADMIN_TOKEN"
     log.info("coordinator.started", url=server.url, docs=f"{server.url}/docs", admin_token=token)
@@ -56,11 +60,14 @@ def serve(
     gc.freeze()
     gc.set_threshold(10_000)
     server.run()
+    if server.needs_restart:
+        log.warning("coordinator.restarting", reason="its GPU cannot be used again by the same process")
+        os.execv(sys.executable, [sys.executable, "-m", "fedmill", *sys.argv[1:]])
     log.info("coordinator.stopped")
 
 
 def worker(
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     threads: Annotated[
         int | None,
         typer.Option(min=1, help="Threads for a job.", show_default="one a core, as memory allows"),
@@ -85,7 +92,7 @@ def worker(
         return
     with ExitStack() as stack:
         if metrics_port is not None:
-            stack.enter_context(monitoring.serving(settings, device, metrics_host, metrics_port))
+            stack.enter_context(monitoring.serving(settings, metrics_host, metrics_port))
         code = celery_worker.run(settings, device, threads)
     raise typer.Exit(code)
 
@@ -94,6 +101,7 @@ def migrate(data_dir: DataDir = None) -> None:
     """Bring the database to this release's schema. `serve` does this by itself on SQLite."""
     store = _settings(data_dir).open_store()
     store.migrate()
+    store.check_database()
     store.close()
     print("The database has this release's schema.")
 

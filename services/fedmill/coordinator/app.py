@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from fedmill.coordinator import problems
 from fedmill.coordinator.authentication import Authenticator
 from fedmill.coordinator.group_commit import Database
-from fedmill.coordinator.limits import RateLimiter, Transfers
+from fedmill.coordinator.limits import Shares, Transfers
 from fedmill.coordinator.routes import (
     access,
     answers,
@@ -65,7 +65,7 @@ class Coordinator(FastAPI):
         )
         self.settings, self.database = settings, Database(store)
         self.authenticator = Authenticator(self.database, admin_token, settings.max_backlog)
-        self.rate_limiter = RateLimiter(settings.requests_per_second)
+        self.shares = Shares(settings.requests_per_second)
         self.transfers = Transfers(settings.max_transfers, settings.stall_seconds)
         self.wakeups = Wakeups(store.signals, hears_workers=store.is_postgres or not settings.broker_url)
         # Routes are tried in order, so those that sites call most come first.

@@ -12,6 +12,11 @@ from fedmill.storage.tables import now
 from fedmill_client.errors import Unauthenticated, Unavailable
 
 
+def secret_in(authorization: str) -> str:
+    scheme, _, secret = authorization.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
 class Authenticator:
     def __init__(self, database: Database, admin_token: str, max_backlog: int) -> None:
         self._database, self._admin_digest, self._max_backlog = (
@@ -22,8 +27,7 @@ class Authenticator:
         self._seen: dict[str, datetime] = {}
 
     async def authenticate(self, request: Request) -> Caller:
-        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not (secret := secret.strip()):
+        if not (secret := secret_in(request.headers.get("authorization", ""))):
             raise Unauthenticated("send a token in the header 'Authorization: Bearer TOKEN'")
         if hmac.compare_digest(tokens.digest(secret), self._admin_digest):
             return tokens.ROOT

@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fastapi import Request
-from starlette.types import Message
 
 from fedmill.coordinator.call import Call
 from fedmill.federation.uploads.spool import Spool
@@ -16,24 +15,46 @@ from fedmill_client.wire import strict_json
 
 T = TypeVar("T")
 MAX_JSON_BYTES = 4 << 20
+MAX_JSON_VALUES = 1_200_000
+SMALL_JSON_VALUES = 1000
 BATCH_BYTES = 1 << 20
 
 
-async def as_json(call: Call) -> Request:
-    """The request with its body read and checked as JSON, whatever type it claims (``curl -d`` claims a form)."""
-    body = bytearray()
-    async for batch, _ in _batches(call, MAX_JSON_BYTES):
-        body += batch
-    if body:
-        await call.transfers.pool.run(lambda: strict_json.loads(bytes(body), "the body"))
+class _Parsed(Request):
+    """A request whose JSON is not read or parsed again."""
 
-    async def replay() -> Message:
-        return {"type": "http.request", "body": bytes(body)}
+    def __init__(self, request: Request, body: bytes, document: Any) -> None:
+        others = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+        request.scope["headers"] = [*others, (b"content-type", b"application/json")]
+        super().__init__(request.scope)
+        self._content, self._document = body, document
 
-    scope = call.request.scope
-    others = [header for header in scope["headers"] if header[0] != b"content-type"]
-    scope["headers"] = [*others, (b"content-type", b"application/json")]
-    return Request(scope, replay)
+    async def body(self) -> bytes:
+        return self._content
+
+    async def json(self) -> Any:
+        return self._document
+
+
+@asynccontextmanager
+async def as_json(call: Call) -> AsyncIterator[Request]:
+    """The request with its body read and checked as JSON, whatever type it claims (``curl -d`` claims a form).
+
+    Parsed, a body takes many times its size, so a token's large ones are handled one at a time.
+    """
+    async with AsyncExitStack() as stack:
+        stack.enter_context(call.transfers.slot(call.caller.name, _stated_size(call)))
+        await call.settle_run()
+        body = b"".join([batch async for batch, _ in _batches(call, MAX_JSON_BYTES)])
+        if (values := strict_json.count_values(body)) > MAX_JSON_VALUES:
+            raise TooLarge(f"the body has more than {MAX_JSON_VALUES} JSON values, the limit for a request")
+        if values > SMALL_JSON_VALUES:
+            await stack.enter_async_context(call.share.large_body_turn)
+        call.share.pay_for_values(values)
+        document = (
+            await call.transfers.pool.run(partial(strict_json.loads, body, "the body")) if body else None
+        )
+        yield _Parsed(call.request, body, document)
 
 
 async def consume(call: Call, limit: int, take: Callable[[bytes], object]) -> None:
@@ -51,6 +72,7 @@ async def spool(
     finish: Callable[[Spool], T],
 ) -> T:
     """Streams the body, or else bytes that the server has ``stored``, into a spool, and calls ``finish``."""
+    call.is_transfer = True
     if stored is None and call.request.headers.get("content-type", "").startswith("multipart/"):
         raise Invalid("send the file's raw bytes, not a form: with curl, --data-binary @FILE or -T FILE")
     with (
@@ -91,11 +113,14 @@ async def _batches(call: Call, limit: int) -> AsyncIterator[tuple[bytes, bool]]:
         if size >= BATCH_BYTES or not more:
             yield b"".join(chunks), more
             chunks, size = [], 0
+        elif len(chunks) > 1024:  # Sent a few bytes at a time, they would take far more than their size.
+            chunks = [b"".join(chunks)]
 
 
 def _stated_size(call: Call) -> int | None:
-    stated = call.request.headers.get("content-length")
-    return None if stated is None else int(stated)
+    """None for a body that comes in chunks."""
+    headers = call.request.headers
+    return None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
 
 
 def _check_size(size: int, limit: int) -> None:

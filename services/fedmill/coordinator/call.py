@@ -1,36 +1,52 @@
 """One authenticated request with its database access, and the dependencies of routes."""
 
+import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import Depends, Request
 
 from fedmill.coordinator.authentication import Authenticator
-from fedmill.coordinator.group_commit import Batch, Database
-from fedmill.coordinator.limits import Transfers
+from fedmill.coordinator.group_commit import Batch, Database, Work
+from fedmill.coordinator.limits import Share, Transfers
 from fedmill.coordinator.wakeups import Wakeups
 from fedmill.federation.access.authorization import Action, authorize
 from fedmill.federation.access.tokens import Caller
 from fedmill.settings import Settings
 from fedmill.storage.store import Blob, Transaction
 from fedmill.storage.tables import Run, Task
-from fedmill_client.errors import FedmillError, Unavailable
+from fedmill_client.errors import Conflict, FedmillError, Invalid, NotFound, Unavailable
+from fedmill_client.transport.connection import RUN_ID_HEADER
 
 T = TypeVar("T")
 
 
 @dataclass
 class Call:
-    """Each ``read`` and ``write`` runs its function in a thread, in one transaction, on an authorized run."""
+    """Each ``read`` and ``write`` runs its function in a thread, in one transaction, on an authorized run.
+
+    A write commits only if the token is still good. A run's name means one run for as long as the call lasts.
+    """
 
     request: Request
     caller: Caller
     action: Action
     database: Database
     transfers: Transfers
-    _run_name: str | None = None
+    share: Share
+    is_transfer: bool = False
+    """It moves a file, and so outlasts its token's rotation or expiry."""
+    _run_ids: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        meant = self.request.headers.get(RUN_ID_HEADER)
+        if meant is not None and "run" in self.request.path_params:
+            if not re.fullmatch("[0-9]{1,18}", meant):
+                raise Invalid(f"the header {RUN_ID_HEADER} must be a run's id, which is a number")
+            self._run_ids[self.request.path_params["run"]] = int(meant)
 
     @property
     def site(self) -> str:
@@ -38,25 +54,29 @@ class Call:
         return self.caller.site
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
-        return await self.database.read(self.caller, lambda batch: work(batch.tx))
+        return await self._read(lambda batch: work(batch.tx))
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
-        return await self.database.write(self.caller, lambda batch: work(batch.tx))
+        return await self._write(lambda batch: work(batch.tx))
 
     async def read_run(self, name: str, work: Callable[[Transaction, Run], T]) -> T:
-        return await self.database.read(self.caller, lambda batch: self._do(work, batch.tx, batch.run(name)))
+        return await self._read(lambda batch: self._do(work, batch.tx, batch.run(name)))
 
     async def write_run(self, name: str, work: Callable[[Transaction, Run], T]) -> T:
-        return await self.database.write(
-            self.caller, lambda batch: self._do(work, batch.tx, batch.run(name)), name
-        )
+        return await self._write(lambda batch: self._do(work, batch.tx, batch.run(name)), name)
 
     async def read_task(self, uid: str, work: Callable[[Transaction, Run, Task], T]) -> T:
-        return await self.database.read(self.caller, self._on_task(uid, work), uid)
+        return await self._read(self._on_task(uid, work), uid)
 
     async def write_task(self, uid: str, work: Callable[[Transaction, Run, Task], T]) -> T:
-        name = self._run_name or await self.read_task(uid, lambda _tx, run, _task: run.name)
-        return await self.database.write(self.caller, self._on_task(uid, work), name, uid)
+        name = next(iter(self._run_ids), None) or await self.read_task(uid, lambda _tx, run, _task: run.name)
+        return await self._write(self._on_task(uid, work), name, uid)
+
+    async def settle_run(self) -> None:
+        """Settles which run the path means, before a body that may be slow to come."""
+        if (name := self.request.path_params.get("run")) is not None:
+            with suppress(NotFound):
+                await self.read_run(name, lambda *_: None)
 
     async def commit(self, blob: Blob, write: Awaitable[T]) -> T:
         """Awaits the write that adopts a blob, and removes the blob if the write is refused.
@@ -70,12 +90,25 @@ class Call:
                 await self.transfers.pool.run(lambda: self.database.store.delete([blob.key]))
             raise
 
+    async def _read(self, function: Callable[[Batch], T], task: str | None = None) -> T:
+        async with self.share.database_turns:
+            return cast(T, await self.database.read(Work(self.caller, function, task)))
+
+    async def _write(self, function: Callable[[Batch], T], run: str = "", task: str | None = None) -> T:
+        async with self.share.database_turns:
+            return cast(
+                T, await self.database.write(Work(self.caller, function, task, self.is_transfer), run)
+            )
+
     def _on_task(self, uid: str, work: Callable[[Transaction, Run, Task], T]) -> Callable[[Batch], T]:
         return lambda batch: self._do(work, batch.tx, *batch.task(uid, self.site))
 
     def _do(self, work: Callable[..., T], tx: Transaction, run: Run, *task: Task) -> T:
+        if self._run_ids.setdefault(run.name, run.id) != run.id:
+            raise (Conflict if self.action is Action.MANAGE_RUNS else NotFound)(
+                f"run {run.name!r} was deleted and replaced by another of that name"
+            )
         authorize(self.caller, self.action, run)
-        self._run_name = run.name
         return work(tx, run, *task)
 
 

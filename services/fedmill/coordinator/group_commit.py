@@ -9,7 +9,9 @@ import contextvars
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, TypeVar, cast
+from typing import Any
+
+from sqlalchemy import select
 
 from fedmill.coordinator.batching import Batcher
 from fedmill.coordinator.pool import Pool
@@ -18,21 +20,25 @@ from fedmill.federation.access import tokens
 from fedmill.federation.access.tokens import Caller
 from fedmill.federation.tasks import assignment
 from fedmill.storage.store import Store, Transaction
-from fedmill.storage.tables import Run, Task
+from fedmill.storage.tables import Installation, Run, Task
 from fedmill_client.errors import FedmillError, NotFound, Unavailable
-
-T = TypeVar("T")
 
 
 class Batch:
-    """One transaction, and the rows that its requests share. It locks the run ``locked`` before it reads."""
+    """One transaction, and the rows that its requests share.
 
-    def __init__(self, tx: Transaction, requests: Sequence["Work"], locked: str = "") -> None:
+    It locks the run ``locked`` before it reads. If it ``writes``, it then holds its callers' tokens.
+    """
+
+    def __init__(
+        self, tx: Transaction, requests: Sequence["Work"], locked: str = "", *, writes: bool = False
+    ) -> None:
         self.tx = tx
         self.run: Callable[[str], Run] = cache(partial(lookup.get, tx, lock=bool(locked)))
         self._run_by_id = cache(partial(tx.get, Run))
         if locked:
             self.run(locked)
+        self.tokens = tokens.hold(tx, (work.caller for work in requests)) if writes else None
         self._tasks = assignment.find(tx, [work.task for work in requests if work.task])
 
     def task(self, uid: str, site: str) -> tuple[Run, Task]:
@@ -47,14 +53,17 @@ class Batch:
 class Work:
     """One request's part of a transaction. It may be called twice, so it must change nothing else."""
 
-    actor: str
+    caller: Caller
     function: Callable[[Batch], Any]
-    task: str | None
+    task: str | None = None
     """The id of a task that it will look up."""
+    is_transfer: bool = False
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
 
     def do(self, batch: Batch) -> Any:
-        batch.tx.actor = self.actor
+        if batch.tokens is not None:
+            tokens.confirm(self.caller, batch.tokens, is_transfer=self.is_transfer)
+        batch.tx.actor = self.caller.name
         return self.context.run(self.function, batch)
 
 
@@ -63,6 +72,7 @@ class Database:
         self.store = store
         self.site_pool, self.operator_pool = Pool("sites", 8), Pool("operators", 4)
         self.tokens = Batcher(self.site_pool, self._find_callers)
+        self.pings = Batcher(self.operator_pool, self._ping)
         self._reads, self._writes = Batcher(self.site_pool, self._read), Batcher(self.site_pool, self._write)
 
     @property
@@ -70,22 +80,21 @@ class Database:
         """The sites' requests that are in a batch or wait for one."""
         return self.tokens.backlog + self._reads.backlog + self._writes.backlog
 
-    async def read(self, caller: Caller, function: Callable[[Batch], T], task: str | None = None) -> T:
-        work, batcher = Work(caller.name, function, task), self._reads
-        return cast(
-            T, await (batcher.submit(work) if caller.site else batcher.alone(self.operator_pool, work))
-        )
+    async def read(self, work: Work) -> Any:
+        return await self._submit(self._reads, work, "")
 
-    async def write(
-        self, caller: Caller, function: Callable[[Batch], T], run: str = "", task: str | None = None
-    ) -> T:
-        work, batcher = Work(caller.name, function, task), self._writes
-        return cast(
-            T,
-            await (
-                batcher.submit(work, run) if caller.site else batcher.alone(self.operator_pool, work, run)
-            ),
-        )
+    async def write(self, work: Work, run: str) -> Any:
+        return await self._submit(self._writes, work, run)
+
+    async def _submit(self, batcher: Batcher[Work], work: Work, run: str) -> Any:
+        if work.caller.site:
+            return await batcher.submit(work, run)
+        return await batcher.alone(self.operator_pool, work, run)
+
+    def _ping(self, _: str, askers: list[None]) -> list[None]:
+        with self.store.read() as tx:
+            tx.scalar(select(Installation.id))
+        return askers
 
     def _find_callers(self, _: str, secrets: list[str]) -> list[Any]:
         with self.store.read() as tx:
@@ -99,7 +108,7 @@ class Database:
     def _write(self, run: str, requests: list[Work]) -> list[Any]:
         try:
             with self.store.write() as tx:
-                batch = Batch(tx, requests, run)
+                batch = Batch(tx, requests, run, writes=True)
                 return [work.do(batch) for work in requests]
         except Exception as error:  # noqa: BLE001
             # After Unavailable the commit may have happened, so only the callers can try again.

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Coroutine
+from contextlib import nullcontext
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -12,10 +13,11 @@ from structlog.contextvars import bound_contextvars
 from fedmill.coordinator import bodies, problems
 from fedmill.coordinator.call import Call
 from fedmill.federation.access.authorization import Action, authorize, roles_for
-from fedmill.logs import log
+from fedmill.logs import Throttle, log
 from fedmill_client.errors import FedmillError
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+_LINES = Throttle(burst=100, every=1)
 
 
 def allow(action: Action, responses: dict[int, Any] | None = None, **operation: Any) -> dict[str, Any]:
@@ -49,10 +51,18 @@ class GuardedRoute(APIRoute):
                 try:
                     response = await self._respond(request, action, handle)
                 except FedmillError as error:
-                    log.info("request.refused", route=self.name, code=error.code, detail=error.detail)
+                    if (skipped := _may_log(request, "refused")) is not None:
+                        log.info(
+                            "request.refused",
+                            route=self.name,
+                            code=error.code,
+                            detail=error.detail[:1000],
+                            **skipped,
+                        )
                     response = problems.answer(error)
                 except Exception:
-                    log.exception("request.crashed", route=self.name)
+                    if (skipped := _may_log(request, "crashed")) is not None:
+                        log.exception("request.crashed", route=self.name, **skipped)
                     response = problems.problem(
                         500, "error", f"a fault in fedmill; see request {request_id} in its log"
                     )
@@ -69,12 +79,15 @@ class GuardedRoute(APIRoute):
     async def _respond(self, request: Request, action: Action, handle: Handler) -> Response:
         app = request.app
         caller = await app.authenticator.authenticate(request)
-        app.rate_limiter.spend(caller.name)
+        request.state.token = caller.name
+        (share := app.shares[caller.name]).spend()
         authorize(caller, action)
-        call = request.state.call = Call(request, caller, action, app.database, app.transfers)
+        call = Call(request, caller, action, app.database, app.transfers, share)
+        request.state.call = call
         try:
             try:
-                return await handle(await bodies.as_json(call) if self.body_field else request)
+                async with bodies.as_json(call) if self.body_field else nullcontext(request) as parsed:
+                    return await handle(parsed)
             except RequestValidationError as error:
                 body_type = self.body_field and self.body_field.field_info.annotation
                 raise problems.invalid_request(error, body_type) from None
@@ -90,6 +103,11 @@ def router(tag: str, route_class: type[GuardedRoute] = GuardedRoute) -> APIRoute
         route_class=route_class,
         generate_unique_id_function=lambda route: route.name,
     )
+
+
+def _may_log(request: Request, kind: str) -> dict[str, int] | None:
+    """Each token has its share of the log. Requests with no good token have one between them."""
+    return _LINES.admit((kind, getattr(request.state, "token", None)))
 
 
 def _names_in(request: Request) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """Parameters and pieces of OpenAPI that several routes share."""
 
+from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedmill.federation.uploads.parts import MAX_PARTS
 from fedmill.federation.views.base import Window
@@ -17,6 +18,12 @@ TaskId = Annotated[str, Path(description="The task's id.", examples=["5f0c9d2e7b
 RoundNumber = Annotated[int, Path(description="Rounds are numbered from 1.", examples=[1])]
 PartNumber = Annotated[int, Path(ge=1, le=MAX_PARTS, description="Parts are numbered from 1.", examples=[1])]
 PartCount = Annotated[int, Query(ge=1, le=MAX_PARTS, description="The file is parts 1 to this, joined.")]
+JoinWait = Annotated[
+    float | None,
+    Query(
+        ge=0, le=300, description="Answer 202 if the join takes longer than this many seconds. It goes on."
+    ),
+]
 Sha256 = Annotated[
     str | None, Query(pattern=_SHA256, description="The upload is refused unless it has this SHA-256.")
 ]
@@ -35,6 +42,12 @@ class Body(BaseModel):
     """A request's JSON. A key that is not known is refused."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_keys(cls, body: Any) -> Any:
+        """Among so many some are unknown, and each unknown key costs an error of its own."""
+        return dict(islice(body.items(), 100)) if isinstance(body, dict) else body
 
 
 async def _window(

@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem documents."""
 
+import math
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -42,7 +43,7 @@ def answer(error: FedmillError) -> JSONResponse:
     if isinstance(error, Unauthenticated):
         headers["WWW-Authenticate"] = "Bearer"
     if isinstance(error, Transient):
-        headers["Retry-After"] = "1"
+        headers["Retry-After"] = str(max(math.ceil(error.retry_after), 1))
     fields = {} if error.tensor is None else {"tensor": error.tensor}
     return problem(error.status, error.code, error.detail, headers, **fields)
 

@@ -40,6 +40,7 @@ async def send(call: Call, download: Download, filename: str) -> Response:
     if span:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
 
+    call.is_transfer = True
     with ExitStack() as stack:
         stack.enter_context(call.transfers.slot(call.caller.name, end - start))
         chunks = call.database.store.stream(download.blob.key, start, end)

@@ -11,8 +11,10 @@ from fedmill.federation.queue import Claim
 from fedmill.federation.runs import lifecycle
 from fedmill.storage.store import Blob, Transaction
 from fedmill.storage.tables import BLOB_COLUMNS, Round, Worker
+from fedmill_client.errors import FedmillError
 
 RETRY_SECONDS = 0.25
+DEVICE_RETRY_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,14 @@ class Outcomes:
         if job := queue.held(tx, self.claim):
             job.attempts -= 1
             queue.release(job, error, wait_seconds)
+
+    def device_fault(self, tx: Transaction, error: FedmillError) -> None:
+        """A GPU that is full or has failed never costs a round its updates."""
+        if (held := self._hold(tx)) and not jobs.kind_of(self.claim.stage).avoid_device_fault(
+            tx, held, error
+        ):
+            held.job.attempts = 1  # Enough for the next try to know that it is not the first.
+            queue.release(held.job, error.detail, DEVICE_RETRY_SECONDS)
 
     def crash(self, tx: Transaction, error: str | None = None) -> bool:
         """The job raised ``error``, or has used up its attempts by killing the workers that took it.

@@ -47,8 +47,10 @@ def _claimable() -> ColumnElement[bool]:
     return ~Job.done & (Job.available_at <= now())
 
 
-def any_claimable(tx: Transaction) -> bool:
-    return tx.scalar(select(Job.id).where(_claimable()).limit(1)) is not None
+def any_claimable(tx: Transaction, for_seconds: float = 0) -> bool:
+    """Whether a job could have been claimed for at least so long."""
+    since = Job.available_at <= now() - timedelta(seconds=for_seconds)
+    return tx.scalar(select(Job.id).where(~Job.done, since).limit(1)) is not None
 
 
 def claim(tx: Transaction, worker: str, device: str, lease_seconds: float) -> Claim | None:

@@ -8,7 +8,7 @@ from sqlalchemy import select, union
 
 from fedmill.federation import lookup
 from fedmill.logs import log
-from fedmill.storage.store import HOLD, Store, blob_age
+from fedmill.storage.store import HOLD, PROBES, Store, blob_age
 from fedmill.storage.tables import BLOB_COLUMNS, Run
 
 
@@ -18,7 +18,8 @@ def sweep(store: Store) -> None:
     if store.is_held():
         log.warning(f"no blob is deleted until the folder {HOLD!r} of the blob store is empty")
         return
-    old = {key for key in store.blobs.keys(store.folder) if blob_age(key) > store.sweep_after}
+    stored = (*store.blobs.keys(store.folder), *store.blobs.keys(PROBES))
+    old = {key for key in stored if blob_age(key) > store.sweep_after}
     if not (orphans := old - _named(store)):
         return
     # No row can take an old blob (``Transaction.adopt``), but a process may have been suspended between

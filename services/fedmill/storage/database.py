@@ -1,33 +1,26 @@
-"""Engines for Postgres and SQLite, set up so that the same transactions are safe on both."""
+"""The database's URL, SQLite set up so that Postgres's transactions are safe on it, and the errors of both."""
 
+import re
 import sqlite3
-from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
-from fedmill_client.errors import Invalid
+from fedmill_client.errors import Invalid, StorageFull, Transient, Unavailable
 
-POSTGRES_CONNECTION: dict[str, Any] = {
-    "connect_timeout": 5,
-    "keepalives_idle": 15,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 30_000,
-}
-# What Postgres does about its end: neither a frozen process nor a vanished host may keep a run locked.
-POSTGRES_SESSION = {
-    "idle_in_transaction_session_timeout": "10s",
-    "tcp_keepalives_idle": 10,
-    "tcp_keepalives_interval": 3,
-    "tcp_keepalives_count": 3,
-}
+OLDEST_SQLITE = (3, 35)
+"""The first with RETURNING."""
+NO_PRIVILEGE, DISK_FULL = "42501", "53100"
 
 
 def parse_url(text: str) -> URL:
     try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
+        if re.match(r"postgres[\w+]*://([^@]*@)?[^/?@]*[,%][^/?@]*([/?]|$)", text):
+            from fedmill.storage.postgres import libpq_url
+
+            url = libpq_url(text)
+        else:
+            url = make_url(text)
+    except (exc.ArgumentError, ValueError):
         raise Invalid("FEDMILL_DATABASE_URL is not a URL such as postgresql://user:pass@host/name") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
@@ -36,24 +29,13 @@ def parse_url(text: str) -> URL:
     raise Invalid(f"FEDMILL_DATABASE_URL must be postgresql://… or sqlite:///FILE, not {url}")
 
 
-def open_engine(url: URL, *, writes: bool) -> Engine:
+def sqlite_engine(url: URL, *, writes: bool) -> Engine:
     """An engine for transactions that write, or one for plain reads, which wait for no lock."""
-    if url.get_backend_name() == "sqlite":
-        return _sqlite(url, writes)
-    return create_engine(
-        url,
-        pool_size=12,
-        hide_parameters=True,
-        isolation_level="READ COMMITTED" if writes else "AUTOCOMMIT",
-        connect_args={
-            **POSTGRES_CONNECTION,
-            "options": "".join(f"-c {name}={value} " for name, value in POSTGRES_SESSION.items())
-            + "".join(url.normalized_query.get("options", ())),
-        },
-    )
-
-
-def _sqlite(url: URL, writes: bool) -> Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise Invalid(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and fedmill needs 3.35 or later; "
+            "use a newer Python, or set FEDMILL_DATABASE_URL to a Postgres database"
+        )
     engine = create_engine(
         url, pool_size=12, hide_parameters=True, connect_args={"timeout": 30, "isolation_level": None}
     )
@@ -69,3 +51,19 @@ def _sqlite(url: URL, writes: bool) -> Engine:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     return engine
+
+
+def as_transient(error: exc.SQLAlchemyError) -> Transient | None:
+    """What to tell a caller of an error that may pass or be mended, or None for any other."""
+    if isinstance(error, exc.TimeoutError):
+        return Unavailable("every connection to the database is busy")
+    if not isinstance(error, exc.DBAPIError):
+        return None
+    state = getattr(error.orig, "sqlstate", None)
+    if state == DISK_FULL or getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+        return StorageFull("the database's disk is full; nothing was lost, try again later")
+    if state == NO_PRIVILEGE:
+        return Unavailable("the database is unavailable: fedmill's role lacks a privilege")
+    if error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError):
+        return Unavailable("the database is unavailable")
+    return None

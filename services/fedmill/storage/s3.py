@@ -6,18 +6,25 @@ calls can abort the interpreter at exit.
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 import obstore.exceptions
 import obstore.store
+import tenacity
 
-from fedmill_client.errors import Invalid, Unavailable
+from fedmill.storage.outages import BlobsUnavailable
+from fedmill_client.errors import Invalid
 
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig
+
+T = TypeVar("T")
 CHUNK_BYTES = 4 << 20
 PART_BYTES = 8 << 20
 PARTS_AT_ONCE = 4
@@ -25,6 +32,9 @@ MAX_PARTS = 10_000  # S3's limit for one object.
 # How long S3 may keep silent. Sending a part counts as silence, so writes get longer.
 READ_SILENCE = timedelta(seconds=10)
 WRITE_SILENCE = timedelta(seconds=60)
+THROTTLED_SECONDS = 45
+"""How long a store that says to slow down is waited for. A site waits a minute for its answer."""
+_THROTTLING = re.compile(r"status code: (429|503)|<Code>(SlowDown|Throttling|RequestLimitExceeded)")
 ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 
@@ -39,8 +49,7 @@ class S3Blob:
     def read(self, offset: int, length: int) -> memoryview:
         if length == 0:  # HTTP has no empty range.
             return memoryview(b"")
-        with _translated():
-            return memoryview(self.bucket.get_range(self.key, start=offset, length=length))
+        return memoryview(_ask(lambda: self.bucket.get_range(self.key, start=offset, length=length)))
 
 
 class S3Store:
@@ -57,8 +66,7 @@ class S3Store:
 
     def put(self, key: str, file: Path) -> None:
         part_bytes = max(PART_BYTES, file.stat().st_size // MAX_PARTS + 1)
-        with _translated():
-            self._writer.put(key, file, chunk_size=part_bytes, max_concurrency=PARTS_AT_ONCE)
+        _ask(lambda: self._writer.put(key, file, chunk_size=part_bytes, max_concurrency=PARTS_AT_ONCE))
         file.unlink()
 
     def source(self, key: str, size: int) -> S3Blob:
@@ -71,13 +79,16 @@ class S3Store:
             yield bytes(blob.read(offset, min(CHUNK_BYTES, end - offset)))
 
     def delete(self, keys: Iterable[str]) -> None:
-        with _translated():
-            self._writer.delete(list(keys))
+        _ask(partial(self._writer.delete, list(keys)))
 
     def keys(self, folder: str) -> Iterator[str]:
-        with _translated():
-            for page in self._reader.list(folder, chunk_size=1000):
-                yield from (entry["path"] for entry in page)
+        return iter(
+            _ask(
+                lambda: [
+                    entry["path"] for page in self._reader.list(folder, chunk_size=1000) for entry in page
+                ]
+            )
+        )
 
 
 def _open_bucket(url: str, silence: timedelta) -> obstore.store.S3Store:
@@ -87,12 +98,17 @@ def _open_bucket(url: str, silence: timedelta) -> obstore.store.S3Store:
             "FEDMILL_STORAGE_URL must be s3://bucket or s3://bucket/prefix and no more; the server goes in "
             "AWS_ENDPOINT_URL, and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         )
-    allow_http = _check_endpoint()
+    options: ClientConfig = {"allow_http": _check_endpoint(), "read_timeout": silence, "timeout": "1h"}
+    if bundle := os.environ.get("AWS_CA_BUNDLE"):
+        try:
+            options["root_certificate"] = Path(bundle).read_bytes()
+        except OSError as error:
+            raise Invalid(f"cannot read AWS_CA_BUNDLE, {bundle}: {error.strerror}") from None
     try:
         return obstore.store.S3Store.from_url(
             url,
-            client_options={"allow_http": allow_http, "read_timeout": silence, "timeout": "1h"},
-            # Few and quick retries, because sites and jobs try again by themselves.
+            client_options=options,
+            # A store that is down is reported soon, because sites and jobs try again by themselves.
             retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=4)},
         )
     except (obstore.exceptions.BaseError, ValueError) as error:
@@ -112,15 +128,20 @@ def _check_endpoint() -> bool:
     return allow_http
 
 
-@contextmanager
-def _translated() -> Iterator[None]:
-    """Turns obstore's errors into ours. A site may read the detail, so it holds no address or credential."""
+def _ask(request: Callable[[], T]) -> T:
+    """Waits out throttling, and turns obstore's errors into ours, whose detail holds no address or credential."""
+    patiently = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: bool(_THROTTLING.search(str(error)))),
+        stop=tenacity.stop_before_delay(THROTTLED_SECONDS),
+        wait=tenacity.wait_random_exponential(multiplier=0.5, max=4),
+        reraise=True,
+    )
     try:
-        yield
+        return patiently(request)
     except (obstore.exceptions.BaseError, OSError) as error:
         code = re.search(r"<Code>(\w+)</Code>", str(error))
         if code is None:
-            raise Unavailable("The S3 store cannot be reached") from error
+            raise BlobsUnavailable("The S3 store cannot be reached") from error
         if code[1] == "NoSuchKey":
             raise FileNotFoundError(str(error).splitlines()[0]) from error
-        raise Unavailable(f"The S3 store refused a request: {code[1]}") from error
+        raise BlobsUnavailable(f"The S3 store refused a request: {code[1]}") from error

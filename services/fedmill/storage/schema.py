@@ -7,8 +7,10 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import DBAPIError
 
-from fedmill_client.errors import Conflict
+from fedmill.storage.database import NO_PRIVILEGE
+from fedmill_client.errors import Conflict, Invalid
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the migrations inside the package; a checkout has them at its top.
@@ -16,6 +18,7 @@ MIGRATIONS = next(
     path for path in (_PACKAGE / "migrations", _PACKAGE.parents[1] / "migrations") if path.is_dir()
 )
 _MIGRATION_LOCK = 0x6665646D696C6C  # "fedmill"
+_NO_SCHEMA = "3F000"
 
 
 def alembic_config(connection: Connection) -> Config:
@@ -41,5 +44,13 @@ def migrate(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-    if not is_current(connection):
-        command.upgrade(alembic_config(connection), "head")
+    try:
+        if not is_current(connection):
+            command.upgrade(alembic_config(connection), "head")
+    except DBAPIError as error:
+        if getattr(error.orig, "sqlstate", None) not in (NO_PRIVILEGE, _NO_SCHEMA):
+            raise
+        raise Invalid(
+            f"the database's role may not create or alter tables ({str(error.orig).splitlines()[0]}); "
+            "migrate as the role that owns them, or GRANT CREATE ON SCHEMA public TO this one"
+        ) from None

@@ -6,11 +6,6 @@ A signal says only "look again": the database has the facts, so a lost or spurio
 import threading
 from collections.abc import Callable, Iterable
 
-from sqlalchemy import URL
-
-from fedmill.logs import log
-from fedmill.storage.database import POSTGRES_CONNECTION
-
 CHANNEL = "fedmill"
 EVERYTHING = "*"
 """Sent when signals may have been missed."""
@@ -35,19 +30,3 @@ class Signals:
         event = threading.Event()
         self.subscribe(lambda heard: event.set() if heard in (topic, EVERYTHING) else None)
         return event
-
-    def relay_from_postgres(self, url: URL, stop: threading.Event) -> None:
-        """Delivers every process's signals until ``stop`` is set, across restarts of the database."""
-        import psycopg
-
-        address = url.set(drivername="postgresql").render_as_string(hide_password=False)
-        while not stop.is_set():
-            try:
-                with psycopg.connect(address, autocommit=True, **POSTGRES_CONNECTION) as connection:
-                    connection.execute(f"LISTEN {CHANNEL}")
-                    self.deliver([EVERYTHING])
-                    while not stop.is_set():
-                        self.deliver(notice.payload for notice in connection.notifies(timeout=0.5))
-            except psycopg.Error as error:
-                log.warning("cannot listen to the database", error=str(error))
-                stop.wait(1)

@@ -2,30 +2,33 @@
 
 import errno
 import re
-import sqlite3
 import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, exc, func, select
+from sqlalchemy import Engine, exc, func, select, update
 from sqlalchemy.orm import Session
 
 from fedmill.logs import log
 from fedmill.storage import schema
 from fedmill.storage.blobs import open_store
-from fedmill.storage.database import open_engine, parse_url
+from fedmill.storage.database import as_transient, parse_url, sqlite_engine
+from fedmill.storage.outages import BlobsUnavailable, Dependency, Outages, cause_of
 from fedmill.storage.signals import CHANNEL, Signals
 from fedmill.storage.tables import Installation
 from fedmill_client.errors import Conflict, StorageFull, Transient, Unavailable
 
 HOLD = "hold"
 """While this folder of the blob store has anything in it, a backup is under way and no blob is deleted."""
+PROBES = "probes"
+_DISK_TROUBLE = (errno.EACCES, errno.EIO, errno.EMFILE, errno.ENFILE, errno.EROFS, errno.ESTALE)
 
 
 class Expired(Unavailable):
@@ -47,6 +50,10 @@ class Blob:
     size: int
 
 
+def _new_key(folder: str) -> str:
+    return f"{folder}/{time.time_ns() // 1_000_000}-{uuid.uuid4().hex}"
+
+
 def blob_age(key: str) -> float:
     """Seconds since a blob was stored. Its key says when. A file that is not ours never grows old."""
     stamp = re.fullmatch(r".*/([0-9]+)-[0-9a-f]{32}", key)
@@ -56,9 +63,9 @@ def blob_age(key: str) -> float:
 class Transaction(Session):
     """A session that also notes what must follow its commit. ``actor`` is who its events are from."""
 
-    def __init__(self, engine: Engine, actor: str, sweep_after: float) -> None:
+    def __init__(self, engine: Engine, actor: str, sweep_after: float, outages: Outages) -> None:
         super().__init__(engine, expire_on_commit=False)
-        self.actor, self._sweep_after = actor, sweep_after
+        self.actor, self._sweep_after, self.outages = actor, sweep_after, outages
         self.topics: set[str] = set()
         self.discarded: list[str] = []
         self.log_lines: list[dict[str, Any]] = []
@@ -84,8 +91,16 @@ class Store:
         self.blobs = open_store(storage_url, scratch)
         self.signals = Signals()
         self.sweep_after = sweep_after
-        self._writer = open_engine(self.url, writes=True)
-        self._reader = open_engine(self.url, writes=False)
+        self.outages = Outages()
+        self._has_probed = False
+        self._postgres = None
+        if self.is_postgres:
+            from fedmill.storage.postgres import Postgres
+
+            self._postgres = Postgres(self.url)
+            self._writer, self._reader = self._postgres.writer, self._postgres.reader
+        else:
+            self._writer, self._reader = (sqlite_engine(self.url, writes=writes) for writes in (True, False))
         # SQLite's own wait for its lock sleeps and polls; this one hands over at once.
         self._turn: AbstractContextManager[object] = nullcontext() if self.is_postgres else threading.Lock()
 
@@ -97,30 +112,46 @@ class Store:
         with self.write() as tx:
             schema.migrate(tx.connection())
 
-    def check_schema(self) -> None:
+    def check_database(self) -> None:
+        """Raises, with the remedy, unless this release can work with the database."""
         with self.read() as tx:
+            tx.connection()
+            if self._postgres:
+                self._postgres.check()
             if not schema.is_current(tx.connection()):
                 raise Conflict("the database does not have this release's schema; run `fedmill migrate`")
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with transient_faults(), Transaction(self._reader, "", self.sweep_after) as tx:
+        with self._transaction(self._reader, "") as tx:
             yield tx
 
     @contextmanager
     def write(self, actor: str = "fedmill") -> Iterator[Transaction]:
         """Commits if the block returns. An ``Unavailable`` from here leaves it unknown whether it did."""
-        with transient_faults(), self._turn, Transaction(self._writer, actor, self.sweep_after) as tx:
+        with self._turn, self._transaction(self._writer, actor) as tx:
             yield tx
             if self.is_postgres:
                 for topic in tx.topics:
                     tx.execute(select(func.pg_notify(CHANNEL, topic)))
             tx.commit()
+        self.outages.clear(Dependency.DATABASE)
         if not self.is_postgres:
             self.signals.deliver(tx.topics)
         for line in tx.log_lines:
             log.log(**line)
         self.delete(tx.discarded)
+
+    def relay_signals(self, stop: threading.Event) -> None:
+        """Delivers other processes' signals until ``stop`` is set or Postgres is lost."""
+        assert self._postgres is not None
+        try:
+            with closing(self._postgres.listen()) as topics:
+                for topic in takewhile(lambda _: not stop.is_set(), topics):
+                    self.signals.deliver([topic] if topic else [])
+        except Transient as error:
+            self.outages.note(Dependency.DATABASE, error)
+            raise
 
     def delete(self, keys: Sequence[str]) -> None:
         """Deletes blobs that no row names. If that cannot be done now, the sweep will do it."""
@@ -128,7 +159,7 @@ class Store:
             if keys and not self.is_held():
                 self.blobs.delete(keys)
         except (OSError, Transient) as error:
-            log.warning("blobs are left for the sweep", error=str(error))
+            log.warning("blobs are left for the sweep", error=cause_of(error))
 
     def is_held(self) -> bool:
         return any(self.blobs.keys(HOLD))
@@ -143,51 +174,92 @@ class Store:
         """A path to write to, removed afterwards unless ``keep`` has taken it."""
         path = self.blobs.scratch / uuid.uuid4().hex
         try:
-            with transient_faults():
+            with self.using_blobs():
                 yield path
         finally:
             path.unlink(missing_ok=True)
 
     def keep(self, file: Path) -> Blob:
         """Makes a scratch file a durable blob."""
-        key = f"{self.folder}/{time.time_ns() // 1_000_000}-{uuid.uuid4().hex}"
+        key = _new_key(self.folder)
         try:
             size = file.stat().st_size
         except FileNotFoundError:
             raise Expired from None
-        try:
-            self.blobs.put(key, file)
-        except OSError:
-            self.delete([key])
-            raise
+        with self.using_blobs():
+            try:
+                self.blobs.put(key, file)
+            except OSError:
+                self.delete([key])
+                raise
+        self.outages.clear(Dependency.BLOBS)
         return Blob(key, size)
 
     def stream(self, key: str, start: int, end: int) -> Iterator[bytes]:
         """A blob's bytes. A row named it a moment ago, so if it is gone the caller should look again."""
         try:
-            yield from self.blobs.stream(key, start, end)
+            with self.using_blobs():
+                yield from self.blobs.stream(key, start, end)
         except FileNotFoundError:
             log.warning("a blob is missing", key=key)
             raise Missing("the file is not in the blob store; it may have just been removed") from None
 
+    def probe_database(self) -> None:
+        with self.write() as tx:
+            tx.execute(update(Installation).values(id=Installation.id))
 
-@contextmanager
-def transient_faults() -> Iterator[None]:
-    """Turns a full disk and an unreachable database into errors that say to try again."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StorageFull("the server's disk is full; nothing was lost, try again later") from error
-        raise
-    except exc.TimeoutError as error:
-        raise Unavailable("every connection to the database is busy") from error
-    except exc.DBAPIError as error:
-        cause = error.orig
-        if getattr(cause, "sqlstate", None) == "53100" or (
-            getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-        ):
-            raise StorageFull("the database's disk is full; nothing was lost, try again later") from error
-        if error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError):
-            raise Unavailable("the database is unavailable") from error
-        raise
+    def probe_blobs(self) -> None:
+        """Writes a small blob, reads it back and deletes it. It needs no database, and no backup holds it."""
+        key = _new_key(PROBES)
+        with self.scratch_file() as file:
+            file.write_bytes(b"probe")
+            self.blobs.put(key, file)
+            try:
+                b"".join(self.blobs.stream(key, 0, len(b"probe")))
+                self.is_held()
+            finally:
+                self.blobs.delete([key])
+        self.outages.clear(Dependency.BLOBS)
+
+    def watch(self) -> None:
+        """Finds out whether the database is back, and whether the blob store is back or still there."""
+        with suppress(Transient):
+            if self.outages.get(Dependency.DATABASE):
+                self.probe_database()
+        with suppress(Transient):
+            if self.outages.get(Dependency.BLOBS) or not self._has_probed:
+                self._has_probed = True
+                self.probe_blobs()
+            else:
+                with self.using_blobs():
+                    self.is_held()
+
+    @contextmanager
+    def using_blobs(self) -> Iterator[None]:
+        """Turns a disk's or a bucket's trouble into an error that says to try again, and notes the outage."""
+        try:
+            try:
+                yield
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise StorageFull(
+                        "the server's disk is full; nothing was lost, try again later"
+                    ) from error
+                if error.errno in _DISK_TROUBLE:
+                    raise BlobsUnavailable(f"the server cannot use its files: {error.strerror}") from error
+                raise
+        except (StorageFull, BlobsUnavailable) as error:
+            self.outages.note(Dependency.BLOBS, error)
+            raise
+
+    @contextmanager
+    def _transaction(self, engine: Engine, actor: str) -> Iterator[Transaction]:
+        try:
+            with Transaction(engine, actor, self.sweep_after, self.outages) as tx:
+                yield tx
+        except exc.SQLAlchemyError as error:
+            if (transient := as_transient(error)) is None:
+                raise
+            transient.__cause__ = error
+            self.outages.note(Dependency.DATABASE, transient)
+            raise transient from error

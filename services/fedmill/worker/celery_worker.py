@@ -3,33 +3,28 @@
 The parent sends heartbeats and outlives a job that crashes its process.
 """
 
-import importlib
-import json
-import os
-import signal
+import multiprocessing
 import socket
 import tempfile
 import uuid
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from celery import shared_task, signals
+from celery import signals
 from celery.exceptions import WorkerLostError
 
 from fedmill import broker, logs
+from fedmill.aggregation import devices
 from fedmill.background import Background
 from fedmill.federation import queue, workers
 from fedmill.logs import log
-from fedmill.settings import Settings, load_settings
+from fedmill.settings import Settings
 from fedmill.storage.store import Store
-from fedmill.worker.runner import Identity, Runner, sign_off, start_heartbeat
+from fedmill.worker import job_process
+from fedmill.worker.runner import Identity, find_device, sign_off, start_heartbeat
 from fedmill_client.errors import Invalid, Transient
-
-_HANDOVER = "_FEDMILL_WORKER"
-"""The environment variable in which the parent tells its child who they are."""
 
 
 def run(settings: Settings, device: str, threads: int | None) -> int:
@@ -37,22 +32,14 @@ def run(settings: Settings, device: str, threads: int | None) -> int:
     if settings.broker_url is None:
         raise Invalid("a worker needs FEDMILL_BROKER_URL; without it, `fedmill serve` does the work itself")
     app = broker.celery_app(settings.broker_url.get_secret_value())
-    app.conf.imports = [__name__]
-    identity = Identity.of_this_process(device)
+    app.conf.imports = [job_process.__name__]
+    identity = Identity.of_this_process(*_find_device_apart(settings, device))
     store = settings.open_store()
-    store.check_schema()
+    store.check_database()
     queues = [broker.ANY_QUEUE, *([broker.CUDA_QUEUE] if identity.device.startswith("cuda") else [])]
 
-    # The child takes no further job once this file exists.
     stop_file = Path(tempfile.gettempdir(), f"fedmill-worker-{uuid.uuid4().hex}.stop")
-    os.environ[_HANDOVER] = json.dumps(
-        {
-            "identity": asdict(identity),
-            "threads": threads,
-            "stop": str(stop_file),
-            "dir": str(settings.data_dir),
-        }
-    )
+    job_process.hand_over(settings, identity, threads, stop_file)
 
     def on_ready(sender: Any, **_: Any) -> None:
         # By itself Celery looks for a dead child every five seconds.
@@ -90,6 +77,15 @@ def run(settings: Settings, device: str, threads: int | None) -> int:
     return int(worker.exitcode or 0)
 
 
+def _find_device_apart(settings: Settings, name: str) -> tuple[str, str]:
+    """Whoever tries a GPU holds some of its memory until the end, so that is not this process."""
+    if name == "cpu" or not devices.has_driver():
+        return find_device(name)
+    log_settings = (settings.log_format, settings.log_level)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), logs.configure, log_settings) as pool:
+        return pool.submit(find_device, name).result()
+
+
 def _note_lost_child(store: Store, identity: Identity, error: BaseException) -> None:
     how = str(error).partition(": ")[2].partition(" Job")[0]
     hint = "; it may have run out of memory" if "SIGKILL" in how else ""
@@ -103,38 +99,3 @@ def is_healthy(settings: Settings) -> bool:
     """Whether a worker on this host has sent a heartbeat lately."""
     with settings.open_store().read() as tx:
         return any(worker.host == socket.gethostname() for worker in workers.alive(tx))
-
-
-@cache
-def _runner() -> tuple[Runner, Path]:
-    handover = json.loads(os.environ[_HANDOVER])
-    settings = load_settings(data_dir=handover["dir"])
-    logs.configure(settings.log_format, settings.log_level)
-    identity = Identity(**handover["identity"])
-    runner = Runner(
-        settings.open_store(), identity, settings.lease_seconds, settings.shard_bytes, handover["threads"]
-    )
-    return runner, Path(handover["stop"])
-
-
-@shared_task(name=broker.TASK)  # type: ignore[untyped-decorator]
-def work() -> None:
-    runner, stop_file = _runner()
-    # systemd and `kill -- -GROUP` signal the child too, and the job in hand is to be finished all the same.
-    usual = signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    try:
-        runner.drain(stopping=stop_file.exists)
-    except Transient as error:
-        log.warning("the job will be announced again", error=error.detail)
-    finally:
-        signal.signal(signal.SIGTERM, usual)
-
-
-@signals.worker_process_init.connect  # type: ignore[untyped-decorator]
-def _load_the_kernels(**_: Any) -> None:
-    importlib.import_module("fedmill.aggregation.engine.aggregation")
-
-
-@signals.setup_logging.connect  # type: ignore[untyped-decorator]
-def _keep_our_logging(**_: Any) -> None:
-    """Celery leaves logging alone if anyone listens to this signal."""

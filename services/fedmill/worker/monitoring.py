@@ -9,14 +9,14 @@ from prometheus_client import ProcessCollector, start_http_server
 from fedmill.federation.views import monitoring
 from fedmill.logs import log
 from fedmill.settings import Settings
-from fedmill.worker.runner import Identity
+from fedmill.worker.runner import own_name
 from fedmill_client.errors import Invalid
 
 
 @contextmanager
-def serving(settings: Settings, device: str, host: str, port: int) -> Iterator[None]:
+def serving(settings: Settings, host: str, port: int) -> Iterator[None]:
     """Answers whoever can reach this port, so it names no run and no site."""
-    name = Identity.of_this_process(device).name
+    name = own_name()
     with closing(settings.open_store()) as store:
         registry = monitoring.registry(store, lambda tx: monitoring.of_worker(tx, name))
         ProcessCollector("fedmill_job", _job_process, registry=registry)

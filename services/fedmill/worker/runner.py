@@ -11,7 +11,7 @@ from functools import partial
 import tenacity
 from structlog.contextvars import bind_contextvars, clear_contextvars
 
-from fedmill.aggregation.devices import describe_device, resolve_device
+from fedmill.aggregation.devices import DeviceLost, OutOfDeviceMemory, describe_device, resolve_device
 from fedmill.aggregation.method.components import MissingPlugin
 from fedmill.background import Background
 from fedmill.federation import jobs, queue, sweeping, workers
@@ -19,6 +19,7 @@ from fedmill.federation.jobs.base import Workspace
 from fedmill.federation.outcomes import Outcomes
 from fedmill.federation.queue import Claim
 from fedmill.logs import log
+from fedmill.storage.outages import cause_of
 from fedmill.storage.store import Expired, Store
 from fedmill.storage.tables import Round, Run
 from fedmill_client.errors import NotFinite, Transient, Unavailable
@@ -35,9 +36,18 @@ class Identity:
     hardware: str
 
     @classmethod
-    def of_this_process(cls, device: str) -> "Identity":
-        host, device = socket.gethostname(), resolve_device(device)
-        return cls(f"{host}:{os.getpid()}", host, device, describe_device(device))
+    def of_this_process(cls, device: str, hardware: str) -> "Identity":
+        return cls(own_name(), socket.gethostname(), device, hardware)
+
+
+def own_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def find_device(name: str) -> tuple[str, str]:
+    """The device, which has been tried, and its description."""
+    device = resolve_device(name)
+    return device, describe_device(device)
 
 
 def start_heartbeat(store: Store, identity: Identity, background: Background) -> None:
@@ -72,7 +82,7 @@ class Runner:
             pass
 
     def run_one(self, stopping: Callable[[], bool] = lambda: False) -> bool:
-        """Does one job, and says whether there was one."""
+        """Does one job, and says whether there was one. After ``DeviceLost``, this process can use no GPU."""
         with self.store.read() as tx:
             if not queue.any_claimable(tx):
                 return False
@@ -112,8 +122,13 @@ class Runner:
             log.info(event, seconds=round(seconds, 4), device=claim.device)
         except NotFinite as error:
             record(outcomes.give_up, error.detail)
+        except (OutOfDeviceMemory, DeviceLost) as error:
+            log.warning("a job's device failed it", error=error.detail, cause=cause_of(error))
+            record(outcomes.device_fault, error)
+            if isinstance(error, DeviceLost):
+                raise
         except Transient as error:
-            log.warning("a job must wait", error=error.detail)
+            log.warning("a job must wait", error=error.detail, cause=cause_of(error))
             # A job that fills the disk must leave it free for as long again: others write there too.
             wait = min(max(time.perf_counter() - started, SHORTEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
             record(outcomes.postpone, error.detail, wait)

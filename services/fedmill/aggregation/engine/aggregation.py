@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from fedmill.aggregation.devices import device_faults
 from fedmill.aggregation.editions import CURRENT, Edition
 from fedmill.aggregation.engine.integers import integer_mean
-from fedmill.aggregation.engine.passes import Passes
+from fedmill.aggregation.engine.passes import Hardware, Passes
 from fedmill.aggregation.files.columns import ValueColumns, require_finite
 from fedmill.aggregation.files.deltas import Deltas
 from fedmill.aggregation.files.tiles import MAX_WIDTH, cut, group_tensors
@@ -40,6 +41,8 @@ class Aggregation:
     asynchronous: bool = False
     shards: int = 1
     edition: Edition = CURRENT
+    narrowing: int = 0
+    """Each step makes the tiles an eighth as wide. All jobs of a round need the same."""
 
     def step(
         self, stage: str, index: int, earlier: Mapping[str, Sequence[Source]], out: Path, state_out: Path
@@ -51,12 +54,19 @@ class Aggregation:
         """
         if not 0 <= index < dict(stages(self.method, self.shards)).get(stage, 0):
             raise ValueError(f"a round in {self.shards} shards has no job {index} of a stage {stage!r}")
-        with Deltas(
-            self.model, self._checked_updates(), self.method.frozen, from_zero=self.method.sums_uploads
-        ) as deltas:
+        updates = self._checked_updates()
+        with (
+            device_faults(self.device),
+            Deltas(self.model, updates, self.method.frozen, from_zero=self.method.sums_uploads) as deltas,
+        ):
             expected = self.updates_per_round or len(self.updates)
             passes = Passes(
-                self.method, deltas, self.state or State(), self.device, self.threads, expected, self.edition
+                self.method,
+                deltas,
+                self.state or State(),
+                Hardware(self.device, self.threads, self.narrowing),
+                expected,
+                self.edition,
             )
             plan, result = earlier.get("plan", ()), None
             match stage:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,19 +29,26 @@ THREAD_BYTES = 48 << 20
 """What a thread holds of a tile that it reads a few rows at a time, with the results that wait their turn."""
 
 
+class Hardware(NamedTuple):
+    device: str
+    threads: int | None
+    narrowing: int
+
+
 class Passes:
     def __init__(
         self,
         method: Method,
         deltas: Deltas,
         state: State,
-        device: str,
-        threads: int | None,
+        hardware: Hardware,
         expected: int,
         edition: Edition,
     ) -> None:
         self._method, self._deltas, self._state, self._edition = method, deltas, state, edition
-        self._device, self._threads, self._expected = device, threads, expected
+        self._device, self._expected = hardware.device, expected
+        self._threads = 1 if hardware.narrowing else hardware.threads
+        self._divisor = 8**hardware.narrowing
         self._count = len(deltas.updates)
         method.check_layout(deltas.model.index.declared.layout)
         self._prefix, declared = next_header(deltas.model.index.declared, edition)
@@ -113,7 +121,7 @@ class Passes:
 
     def _surveyor(self) -> Surveyor:
         gram = self._method.aggregator.needs == "gram"
-        tiles = cut(self._header, self._groups, width_for(self._count if gram else 1), width_for(1))
+        tiles = cut(self._header, self._groups, self._width(self._count if gram else 1), width_for(1))
         return Surveyor(self._deltas, tiles, gram, peaks=bool(self._method.filters))
 
     def _survey(self, index: int, shards: int) -> AbstractContextManager[Iterator[Floats]]:
@@ -138,8 +146,11 @@ class Passes:
     def _combiner(self, plan: Plan) -> Combiner:
         return Combiner(self._method, self._deltas, plan, self._expected, self._slots, self._edition)
 
+    def _width(self, rows: int) -> int:
+        return max(width_for(rows) // self._divisor, 1)
+
     def _tiles(self, combiner: Combiner) -> list[Tile]:
-        floats = width_for(self._count if isinstance(combiner.plan.recipe, Middle) else 1)
+        floats = self._width(self._count if isinstance(combiner.plan.recipe, Middle) else 1)
         integers = width_for(self._count if ranks_integers(self._method, combiner.plan) else 16, VALUE_BYTES)
         return cut(self._header, self._groups, floats, integers)
 

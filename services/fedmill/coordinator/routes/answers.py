@@ -8,16 +8,18 @@ from typing import Annotated, Any
 from fastapi import Depends, Query, Response
 from pydantic import Field
 
-from fedmill.coordinator import bodies, guard
+from fedmill.coordinator import bodies, guard, joining
 from fedmill.coordinator.call import Call, TheSettings, ThisCall
 from fedmill.coordinator.guard import GuardedRoute, allow
-from fedmill.coordinator.parameters import FILE_BODY, Body, PartCount, Sha256, TaskId
-from fedmill.coordinator.routes.parts import Transact, add_routes
+from fedmill.coordinator.joining import Join, Transact
+from fedmill.coordinator.parameters import FILE_BODY, Body, JoinWait, PartCount, Sha256, TaskId
+from fedmill.coordinator.routes.parts import add_routes
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import layout_of, spec_of
 from fedmill.federation.tasks import answers
 from fedmill.federation.tasks.answers import UpdateTerms
 from fedmill.federation.uploads import admission, parts
+from fedmill.federation.uploads.header_limits import HeaderLimit
 from fedmill.federation.uploads.scan import Scan
 from fedmill.federation.uploads.spool import finish
 from fedmill.federation.views.tasks import Receipt
@@ -43,7 +45,7 @@ class AnswerRoute(GuardedRoute):
         # An upload in parts is judged once, when they are joined.
         is_answer = call.request.method != "GET" and "number" not in call.request.path_params
         if is_answer and isinstance(error, _THE_SITES_DOING):
-            with suppress(errors.NotFound):
+            with suppress(errors.NotFound, errors.Unauthenticated):
                 uid = call.request.path_params["id"]
                 await call.write_task(uid, lambda tx, run, task: answers.note_rejection(tx, run, task, error))
 
@@ -106,7 +108,12 @@ async def _parts_of_update(call: ThisCall, id: TaskId) -> Transact:
 add_routes(router, "/tasks/{id}/update", "update", Action.TAKE_PART, _parts_of_update)
 
 
-@router.post("/tasks/{id}/update/parts", status_code=201, **allow(Action.TAKE_PART, responses=_AGAIN))
+@router.post(
+    "/tasks/{id}/update/parts",
+    status_code=201,
+    response_model=Receipt,
+    **allow(Action.TAKE_PART, responses=_AGAIN | joining.RESPONSES),
+)
 async def join_update_parts(
     call: ThisCall,
     settings: TheSettings,
@@ -115,30 +122,31 @@ async def join_update_parts(
     response: Response,
     count: PartCount,
     sha256: Sha256 = None,
-) -> Receipt:
+    wait: JoinWait = None,
+) -> Receipt | Response:
     """Joins the parts, and goes on as if the whole file had been uploaded. With `sha256` it can be repeated."""
-    check, earlier = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
-    if earlier is not None:
-        return _receipt(id, answers.confirm_same(earlier, terms, (sha256 or "").lower()), False, response)
-    blobs = await call.read_task(id, lambda tx, run, _: parts.first(tx, run.id, id, count))
-    return await _receive(
-        call,
-        settings.shard_bytes,
-        id,
-        terms,
-        check,
-        response,
-        sha256,
-        parts.joined(call.database.store, blobs),
-    )
+
+    async def earlier() -> Receipt | None:
+        update = await call.read_task(id, lambda tx, run, task: answers.earlier_update(tx, run, task, terms))
+        if update is None:
+            return None
+        return _receipt(id, answers.confirm_same(update, terms, (sha256 or "").lower()), False, response)
+
+    async def receive(chunks: Iterator[bytes]) -> Receipt:
+        check, _ = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
+        return await _receive(call, settings.shard_bytes, id, terms, check, response, sha256, chunks)
+
+    return await Join(
+        call, await _parts_of_update(call, id), count, (terms, sha256), receive, earlier
+    ).outcome(wait)
 
 
 @router.put("/tasks/{id}/report", status_code=201, **allow(Action.TAKE_PART, responses=_AGAIN))
 async def send_report(call: ThisCall, id: TaskId, body: ReportRequest, response: Response) -> Receipt:
     """Answers an evaluate task."""
+    figures = await call.transfers.pool.run(lambda: admission.well_formed(body.metrics, body.extras))
     is_new = await call.write_task(
-        id,
-        lambda tx, run, task: answers.accept_report(tx, run, task, body.examples, body.metrics, body.extras),
+        id, lambda tx, run, task: answers.accept_report(tx, run, task, body.examples, figures)
     )
     response.status_code = 201 if is_new else 200
     return Receipt(task=id)
@@ -161,7 +169,8 @@ async def _receive(
     sha256: str | None,
     stored: Iterator[bytes] | None = None,
 ) -> Receipt:
-    scan, limit = Scan(check), admission.update_limit(check.layout)
+    scan = Scan(check, HeaderLimit.of_update(check.layout), call.share.pay_for_values)
+    limit = admission.update_limit(check.layout)
     file = await bodies.spool(call, stored, limit, scan.feed, lambda spool: finish(spool, scan, sha256))
 
     def accept(tx: Transaction, run: Run, task: Task) -> Receipt:

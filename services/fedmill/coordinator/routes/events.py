@@ -1,9 +1,9 @@
 """The event log, in pages and as server-sent events."""
 
 import asyncio
-import itertools
-from collections.abc import AsyncIterator
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 from fastapi import Header, Query
@@ -29,7 +29,9 @@ _MESSAGE = {
     "properties": {field: {"type": "string"} for field in ("id", "event", "data")},
 }
 LOOK_EVERY_SECONDS = 0.25
-LOOKS_BETWEEN_KEEP_ALIVES = 60
+STREAMS_AT_FULL_SPEED = 8
+"""A token's further streams slow all of its own down, and cost the database no more."""
+KEEP_ALIVE_SECONDS = 15
 
 
 @router.get("/events", **allow(Action.READ))
@@ -73,10 +75,9 @@ async def _stream(
         return run.ended_at is not None, views.list_events(tx, run, Window(500, after))
 
     # After an error the stream just stops. The client comes back, and is then told what is wrong.
-    with suppress(FedmillError):
-        for looks in itertools.count():
-            if wakeups.draining:
-                return
+    with suppress(FedmillError), _counted(call):
+        keep_alive_at = 0.0
+        while not wakeups.draining:
             await authenticator.authenticate(call.request)
             ended, page = await call.read_run(name, look)
             for event in page.items:
@@ -86,6 +87,16 @@ async def _stream(
                 if ended:
                     yield format_sse_event(data_str="{}", event="end")
                     return
-                if looks % LOOKS_BETWEEN_KEEP_ALIVES == 0:
+                if time.monotonic() >= keep_alive_at:
+                    keep_alive_at = time.monotonic() + KEEP_ALIVE_SECONDS
                     yield format_sse_event(comment="waiting")
-                await asyncio.sleep(LOOK_EVERY_SECONDS)
+                await asyncio.sleep(LOOK_EVERY_SECONDS * max(call.share.streams / STREAMS_AT_FULL_SPEED, 1))
+
+
+@contextmanager
+def _counted(call: Call) -> Iterator[None]:
+    call.share.streams += 1
+    try:
+        yield
+    finally:
+        call.share.streams -= 1

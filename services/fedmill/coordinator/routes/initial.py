@@ -7,12 +7,13 @@ from typing import Annotated
 from fastapi import Response
 from pydantic import Field
 
-from fedmill.coordinator import bodies, guard
+from fedmill.coordinator import bodies, guard, joining
 from fedmill.coordinator.call import Call, TheSettings, ThisCall
 from fedmill.coordinator.guard import allow
-from fedmill.coordinator.parameters import FILE_BODY, Body, PartCount, RunName, Sha256
+from fedmill.coordinator.joining import Join, Transact
+from fedmill.coordinator.parameters import FILE_BODY, Body, JoinWait, PartCount, RunName, Sha256
 from fedmill.coordinator.routes import side_files
-from fedmill.coordinator.routes.parts import Transact, add_routes
+from fedmill.coordinator.routes.parts import add_routes
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import downloads, inventory
@@ -73,7 +74,10 @@ add_routes(router, "/runs/{run}/models/initial", "initial", Action.MANAGE_RUNS, 
 
 
 @router.post(
-    "/runs/{run}/models/initial/parts", status_code=201, **allow(Action.MANAGE_RUNS, responses=_AGAIN)
+    "/runs/{run}/models/initial/parts",
+    status_code=201,
+    response_model=views.ModelInFull,
+    **allow(Action.MANAGE_RUNS, responses=_AGAIN | joining.RESPONSES),
 )
 async def join_initial_parts(
     call: ThisCall,
@@ -82,15 +86,18 @@ async def join_initial_parts(
     response: Response,
     count: PartCount,
     sha256: Sha256 = None,
-) -> views.ModelInFull:
+    wait: JoinWait = None,
+) -> views.ModelInFull | Response:
     """Joins the parts, and goes on as if the whole file had been uploaded."""
-    if same := await call.read_run(run, lambda tx, row: _same_model(tx, row, sha256 or "")):
+
+    async def earlier() -> views.ModelInFull | None:
         response.status_code = 200
-        return same
-    blobs = await call.read_run(run, lambda tx, row: parts.first(tx, row.id, parts.INITIAL, count))
-    return await _receive(
-        call, settings.max_model_bytes, run, response, sha256, parts.joined(call.database.store, blobs)
-    )
+        return await call.read_run(run, lambda tx, row: _same_model(tx, row, sha256 or ""))
+
+    receive = partial(_receive, call, settings.max_model_bytes, run, response, sha256)
+    return await Join(
+        call, await _parts_of_model(call, run, settings), count, sha256, receive, earlier
+    ).outcome(wait)
 
 
 async def _receive(
@@ -102,13 +109,11 @@ async def _receive(
     stored: Iterator[bytes] | None = None,
     origin: Json | None = None,
 ) -> views.ModelInFull:
-    run_id, spec = await call.read_run(name, lambda _, run: (run.id, spec_of(run)))
-    scan = Scan(partial(admission.admit_model, spec))
+    spec = await call.read_run(name, lambda _, run: spec_of(run))
+    scan = Scan(partial(admission.admit_model, spec), pay=call.share.pay_for_values)
     file = await bodies.spool(call, stored, limit, scan.feed, lambda spool: finish(spool, scan, sha256))
 
     def add(tx: Transaction, run: Run) -> views.ModelInFull:
-        if run.id != run_id:
-            raise Conflict(f"run {name!r} was replaced during the upload; send the model again")
         model, is_new = commands.set_initial(tx, run, file, origin)
         response.status_code = 201 if is_new else 200
         return views.show(tx, run, model)

@@ -35,5 +35,6 @@ async def scrape(call: ThisCall) -> Response:
         ("files", call.transfers.pool),
     ):
         backlog.labels(name).set(queue.backlog)
-    text = await database.operator_pool.run(lambda: generate_latest(registry))
+    async with call.share.database_turns:
+        text = await database.operator_pool.run(lambda: generate_latest(registry))
     return Response(text, media_type="text/plain; version=0.0.4")

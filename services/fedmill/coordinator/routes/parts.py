@@ -1,31 +1,29 @@
-"""The routes that list and store the parts of an upload, for updates and initial models alike."""
+"""The routes that list and store the parts of an upload, for updates, initial models and side files alike."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends
 
 from fedmill.coordinator import bodies
 from fedmill.coordinator.call import ThisCall
 from fedmill.coordinator.guard import allow
+from fedmill.coordinator.joining import Transact
 from fedmill.coordinator.parameters import PART_BODY, PartNumber, Sha256
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.uploads import parts
 from fedmill.federation.views.base import Page
 from fedmill.federation.views.tasks import Part
-from fedmill.storage.store import Transaction
-
-Transact = Callable[[Callable[[Transaction, parts.Target], Any], bool], Awaitable[Any]]
-"""Calls a function on the upload in one transaction, which writes if told to. Raises if no part is wanted."""
 
 
 def add_routes(
     router: APIRouter, path: str, noun: str, action: Action, find: Callable[..., Awaitable[Transact]]
 ) -> None:
     @router.get(f"{path}/parts", name=f"list_{noun}_parts", **allow(action))
-    async def list_parts(transact: Annotated[Transact, Depends(find)]) -> Page[Part]:
+    async def list_parts(call: ThisCall, transact: Annotated[Transact, Depends(find)]) -> Page[Part]:
         """The parts that have arrived, so that an upload can go on where it stopped. 409 if no more are wanted."""
         rows = await transact(lambda tx, target: parts.listed(tx, target.run_id, target.name), False)
+        call.share.pay_for_values(len(Part.model_fields) * len(rows))
         return Page(items=[Part.of(row) for row in rows], next=None)
 
     @router.put(

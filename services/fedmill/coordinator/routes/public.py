@@ -1,5 +1,6 @@
 """The routes that need no token: health checks, the API's docs and the spec's schema."""
 
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -7,12 +8,11 @@ from fastapi import APIRouter, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
-from sqlalchemy import select
 
 from fedmill.coordinator import problems
 from fedmill.coordinator.call import TheDatabase, TheWakeups
 from fedmill.federation.spec import Spec
-from fedmill.storage.tables import Installation
+from fedmill.storage.outages import Dependency
 from fedmill_client.errors import Transient, Unavailable
 
 router = APIRouter(tags=["Public"], generate_unique_id_function=lambda route: route.name)
@@ -30,22 +30,21 @@ async def health() -> dict[str, str]:
     "/readyz", responses={**_UP, 503: {"description": "Not ready.", "content": {problems.MEDIA_TYPE: {}}}}
 )
 async def readiness(database: TheDatabase, wakeups: TheWakeups) -> Response:
-    """The database answers, and the process is not shutting down."""
-
-    def ask_database() -> None:
-        with database.store.read() as tx:
-            tx.scalar(select(Installation.id))
-
+    """The database answers, the blob store did when it was last tried, and the process is not shutting down."""
     try:
         if wakeups.draining:
             raise Unavailable("the coordinator is shutting down")
-        await database.operator_pool.run(ask_database)
+        if isinstance(outage := database.store.outages.get(Dependency.BLOBS), Unavailable):
+            raise Unavailable(outage.detail)
+        # Anyone may ask, so those who ask at once share one look.
+        await database.pings.submit(None)
     except Transient as error:
         return problems.answer(Unavailable(error.detail))
     return JSONResponse({"status": "ok"})
 
 
 @router.get("/spec.schema.json")
+@cache
 def spec_schema() -> dict[str, Any]:
     """The JSON Schema of a run's spec, for editors."""
     schema = Spec.model_json_schema()

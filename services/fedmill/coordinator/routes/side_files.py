@@ -1,20 +1,25 @@
 """The files that go with a run's models."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from fastapi import Path, Response
 
-from fedmill.coordinator import bodies, guard, weights
+from fedmill.coordinator import bodies, guard, joining, weights
 from fedmill.coordinator.call import Call, ThisCall
 from fedmill.coordinator.guard import allow
-from fedmill.coordinator.parameters import BINARY, RunName, Sha256
+from fedmill.coordinator.joining import Join, Transact
+from fedmill.coordinator.parameters import BINARY, JoinWait, PartCount, RunName, Sha256
+from fedmill.coordinator.routes.parts import add_routes
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.models import side_files
 from fedmill.federation.models.downloads import Download
+from fedmill.federation.uploads import parts
 from fedmill.federation.views.base import Page
 from fedmill.federation.views.models import SideFile
-from fedmill.storage.store import Blob
+from fedmill.storage.store import Blob, Transaction
+from fedmill.storage.tables import Run
 from fedmill_client.wire.side_files import MAX_BYTES, check
 
 router = guard.router("Models")
@@ -40,6 +45,42 @@ async def upload_side_file(call: ThisCall, run: RunName, name: FileName, sha256:
     return await _receive(call, run, name, sha256, None)
 
 
+async def _parts_of_file(call: ThisCall, run: RunName, name: FileName) -> Transact:
+    check({name: 0})
+    return lambda work, writes: (call.write_run if writes else call.read_run)(
+        run, lambda tx, row: work(tx, parts.Target(row.id, _target(name), MAX_BYTES))
+    )
+
+
+add_routes(router, "/runs/{run}/files/{name}", "side_file", Action.MANAGE_RUNS, _parts_of_file)
+
+
+@router.post(
+    "/runs/{run}/files/{name}/parts",
+    status_code=201,
+    response_model=SideFile,
+    **allow(Action.MANAGE_RUNS, responses=joining.RESPONSES),
+)
+async def join_side_file_parts(
+    call: ThisCall,
+    run: RunName,
+    name: FileName,
+    count: PartCount,
+    sha256: Sha256 = None,
+    wait: JoinWait = None,
+) -> SideFile | Response:
+    """Joins the parts, and goes on as if the whole file had been uploaded."""
+
+    async def earlier() -> SideFile | None:
+        files = await call.read_run(run, side_files.listed)
+        return next((SideFile.of(file) for file in files if (file.name, file.sha256) == (name, sha256)), None)
+
+    receive = partial(_receive, call, run, name, sha256)
+    return await Join(call, await _parts_of_file(call, run, name), count, sha256, receive, earlier).outcome(
+        wait
+    )
+
+
 @router.get(
     "/runs/{run}/files/{name}",
     response_class=Response,
@@ -62,5 +103,13 @@ async def _receive(
     digest, blob = await bodies.spool(
         call, stored, MAX_BYTES, None, lambda spool: (spool.digest(sha256), spool.keep())
     )
-    write = call.write_run(run, lambda tx, row: side_files.put(tx, row, name, blob, digest))
-    return SideFile.of(await call.commit(blob, write))
+
+    def put(tx: Transaction, row: Run) -> SideFile:
+        parts.drop(tx, row.id, _target(name))
+        return SideFile.of(side_files.put(tx, row, name, blob, digest))
+
+    return await call.commit(blob, call.write_run(run, put))
+
+
+def _target(name: str) -> str:
+    return f"files/{name}"

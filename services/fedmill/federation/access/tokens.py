@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -32,14 +32,18 @@ class Caller:
     role: Role
     site: str | None = None
     expires_at: datetime | None = None
+    digest: str = ""
+    revocations: int = 0
 
 
 ROOT = Caller("admin", Role.ADMIN)
 """The holder of ``FEDMILL_ADMIN_TOKEN``, which is in no table."""
 
-_BY_DIGEST = select(
-    Token.digest, Token.name, Token.role, Token.site, Token.expires_at, Token.revoked_at
-).where(Token.digest.in_(bindparam("digests", expanding=True)))
+_TOKENS = select(
+    Token.digest, Token.name, Token.role, Token.site, Token.expires_at, Token.revoked_at, Token.revocations
+)
+_BY_DIGEST = _TOKENS.where(Token.digest.in_(bindparam("digests", expanding=True)))
+_HELD_BY_NAME = _TOKENS.where(Token.name.in_(bindparam("names", expanding=True))).with_for_update(read=True)
 
 
 def prefix(role: str) -> str:
@@ -69,7 +73,28 @@ def caller_of(token: Any) -> Caller:
         raise Unauthenticated(f"token {token.name!r} has been revoked")
     if token.expires_at and token.expires_at <= now():
         raise Unauthenticated(f"token {token.name!r} expired at {token.expires_at:%Y-%m-%dT%H:%M:%SZ}")
-    return Caller(token.name, Role(token.role), token.site, token.expires_at)
+    return Caller(token.name, Role(token.role), token.site, token.expires_at, token.digest, token.revocations)
+
+
+def hold(tx: Transaction, callers: Iterable[Caller]) -> dict[str, Any]:
+    """These callers' tokens by name. None of them can be revoked or rotated before this transaction ends."""
+    names = list({caller.name for caller in callers if caller is not ROOT})
+    return (
+        {token.name: token for token in tx.connection().execute(_HELD_BY_NAME, {"names": names})}
+        if names
+        else {}
+    )
+
+
+def confirm(caller: Caller, held: Mapping[str, Any], *, is_transfer: bool) -> None:
+    """Raises if the caller's token is no longer good. A transfer outlasts rotation and expiry, not revocation."""
+    if caller is ROOT:
+        return
+    token = held[caller.name]
+    if token.revoked_at or token.revocations != caller.revocations:
+        raise Unauthenticated(f"token {caller.name!r} has been revoked")
+    if not is_transfer:
+        caller_of(token if token.digest == caller.digest else None)
 
 
 def is_usable() -> ColumnElement[bool]:
@@ -117,7 +142,7 @@ def rotate(tx: Transaction, name: str, expires_in: float | None) -> tuple[Token,
 def revoke(tx: Transaction, name: str) -> Token:
     token = _lock(tx, name)
     if token.revoked_at is None:
-        token.revoked_at = now()
+        token.revoked_at, token.revocations = now(), token.revocations + 1
         tx.signal(topics.token(name))
         events.record(tx, None, "token.revoked", name=name)
     return token

@@ -10,7 +10,8 @@ from sqlalchemy import bindparam, select, update
 from fedmill.aggregation import records
 from fedmill.aggregation.editions import Edition
 from fedmill.aggregation.stages import STAGES, stages
-from fedmill.federation import events, queue, topics, workers
+from fedmill.federation import events, queue, topics
+from fedmill.federation.jobs import placement
 from fedmill.federation.jobs.base import Held, JobKind, Workspace
 from fedmill.federation.lookup import edition_of, spec_of
 from fedmill.federation.models import evaluations, inventory, retention
@@ -21,8 +22,6 @@ from fedmill.federation.spec import Spec
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Blob, Transaction
 from fedmill.storage.tables import Job, Model, Round, Run, Update
-
-MAX_SHARDS = 64
 
 
 @dataclass(frozen=True)
@@ -49,18 +48,6 @@ class NewModel:
     result: records.Result
 
 
-def enqueue(tx: Transaction, run: Run, round: Round, shard_bytes: int) -> None:
-    """Queues a round's first stage, split if the round is large and several workers can share it."""
-    spec = spec_of(run)
-    round.base = run.latest
-    round.shards = min(max(round.bytes_uploaded // shard_bytes, 1), MAX_SHARDS)
-    if round.shards > 1:
-        # Shards beyond the number of workers only add files to write and read.
-        round.shards = min(round.shards, max(len(workers.alive(tx, spec.device)), 1))
-    stage, count = stages(spec, round.shards)[0]
-    queue.enqueue(tx, run.id, round.number, stage, range(count), spec.device)
-
-
 def run_stage(given: RoundInput, workspace: Workspace, out: Path, state_out: Path) -> records.Result | None:
     """Only the last stage has a result."""
     from fedmill.aggregation.engine.aggregation import Aggregation
@@ -85,6 +72,7 @@ def run_stage(given: RoundInput, workspace: Workspace, out: Path, state_out: Pat
         asynchronous=given.may_be_stale,
         shards=given.shards,
         edition=given.edition,
+        narrowing=given.round.narrowing,
     )
     earlier = {
         stage: [blobs.source(one.key, one.size) for one in made] for stage, made in given.earlier.items()
@@ -134,6 +122,9 @@ class Aggregate(JobKind[RoundInput, Blob | NewModel]):
             _complete(tx, held.run, held.round, result)
         else:
             _finish_stage(tx, held, result)
+
+    def avoid_device_fault(self, tx: Transaction, held: Held, error: Exception) -> bool:
+        return placement.after_device_fault(tx, held, error)
 
     def give_up(self, tx: Transaction, held: Held, reason: str) -> None:
         _note_work(held)

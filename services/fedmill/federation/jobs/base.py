@@ -62,3 +62,7 @@ class JobKind(ABC, Generic[JobInput, JobResult]):
     @abstractmethod
     def give_up(self, tx: Transaction, held: Held, reason: str) -> None:
         """Records that there will be no result, and removes the job."""
+
+    def avoid_device_fault(self, tx: Transaction, held: Held, error: Exception) -> bool:
+        """Replaces the job with some that a GPU's error should spare, if it can. Otherwise the job waits."""
+        return False

@@ -12,11 +12,15 @@ from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import lifecycle
 from fedmill.federation.states import TaskKind, TaskState
 from fedmill.federation.tasks import assignment
-from fedmill.federation.uploads.admission import BrokenContract, Figures, check_figures
+from fedmill.federation.uploads.admission import BrokenContract, Figures, check_contract
 from fedmill.federation.uploads.spool import Upload
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Json, Report, Round, Run, Task, Update, now
 from fedmill_client.errors import AlreadyAnswered, Conflict, FedmillError, Invalid, TooLate
+
+MOST_EVENTS = 10
+"""Of a task's failures, and of its rejections, only the first so many can make an event. All are counted."""
+LONGEST_DETAIL = 4000
 
 
 @dataclass(frozen=True)
@@ -88,10 +92,11 @@ def accept_update(
     return update, True
 
 
-def accept_report(tx: Transaction, run: Run, task: Task, examples: int, metrics: Json, extras: Json) -> bool:
+def accept_report(tx: Transaction, run: Run, task: Task, examples: int, figures: Figures) -> bool:
     """Counts a report towards its model's metrics, and says whether it is new."""
     _require_kind(task, TaskKind.EVALUATE)
-    metrics, extras = check_figures(spec_of(run), "report", metrics, extras)
+    check_contract(spec_of(run), "report", figures)
+    metrics, extras = figures
     if task.state == TaskState.ANSWERED:
         same = tx.get_one(Report, task.id)
         if (same.examples, same.metrics, same.extras) != (examples, metrics, extras):
@@ -120,7 +125,9 @@ def accept_report(tx: Transaction, run: Run, task: Task, examples: int, metrics:
 
 def note_rejection(tx: Transaction, run: Run, task: Task, error: FedmillError) -> None:
     """Counts a refused answer. The task stays open, unless it can never be answered."""
-    task.rejection = {"code": error.code, "detail": error.detail}
+    rejection = {"code": error.code, "detail": error.detail[:LONGEST_DETAIL]}
+    is_news = rejection != task.rejection and task.rejections < MOST_EVENTS
+    task.rejection, task.rejections = rejection, task.rejections + 1
     if isinstance(error, TooLate) and task.state == TaskState.OPEN:
         assignment.close(task)
     if task.round is not None:
@@ -128,19 +135,22 @@ def note_rejection(tx: Transaction, run: Run, task: Task, error: FedmillError) -
         round.rejections = _one_more(round.rejections, error.code)
         run.rejections = _one_more(run.rejections, error.code)
     _count_call(run, task, *(error.kinds if isinstance(error, BrokenContract) else ()))
-    kind = f"{TaskKind(task.kind).answer}.rejected"
-    events.record(tx, run, kind, round=task.round, model=task.model, site=task.site, **task.rejection)
+    if is_news:
+        kind = f"{TaskKind(task.kind).answer}.rejected"
+        events.record(tx, run, kind, round=task.round, model=task.model, site=task.site, **rejection)
 
 
 def note_failure(tx: Transaction, run: Run, task: Task, reason: str, field: str | None) -> None:
     """The site cannot do its task. It is offered a train task again later; an evaluation goes on without it."""
     if task.state == TaskState.ANSWERED:
         raise AlreadyAnswered("the task has been answered")
+    if task.state != TaskState.OPEN:
+        return
     failure = {"reason": reason, "field": field}
-    if failure != task.failure:
+    if failure != task.failure and task.failures < MOST_EVENTS:
         events.record(tx, run, "task.failed", round=task.round, model=task.model, site=task.site, **failure)
-    task.failure, task.failed_at = failure, now()
-    if task.kind == TaskKind.EVALUATE and task.state == TaskState.OPEN:
+    task.failure, task.failed_at, task.failures = failure, now(), task.failures + 1
+    if task.kind == TaskKind.EVALUATE:
         assignment.close(task)
         _evaluation_answered(tx, run, task)
 

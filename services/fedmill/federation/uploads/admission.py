@@ -1,18 +1,20 @@
 """Checks an uploaded file's header against the run's spec and model."""
 
+import json
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fedmill.aggregation.compatibility import check_compatible
 from fedmill.federation.spec import Spec
+from fedmill.federation.uploads.header_limits import HeaderLimit
 from fedmill.federation.uploads.scan import Bounds
 from fedmill.storage.tables import Json
 from fedmill_client.errors import ContractViolation, Invalid, TensorMismatch
 from fedmill_client.wire import contract, forms, strict_json, values
 from fedmill_client.wire.blocks import SCALE_PREFIX
 from fedmill_client.wire.dtypes import COMPLEX, FLOATS
-from fedmill_client.wire.header import MAX_HEADER_BYTES, PREFIX_BYTES, Header, Layout
+from fedmill_client.wire.header import PREFIX_BYTES, Header, Layout
 from fedmill_client.wire.metrics import check_metrics
 from fedmill_client.wire.patterns import matches, unmatched
 
@@ -30,15 +32,18 @@ class Figures(NamedTuple):
     extras: Json
 
 
-def check_figures(spec: Spec, kind: str, metrics: object, extras: object) -> Figures:
-    """The metrics and extras of an update or a report, checked for form and against the contract."""
+def well_formed(metrics: object, extras: object) -> Figures:
+    """The metrics and extras of an update or a report. Large extras take long to check, so hold no lock."""
     checked = check_metrics(metrics)
     values.check(extras, "extras")
     if not isinstance(extras, dict) or forms.form(extras) != "dict":
         raise Invalid("extras: must map names to values")
-    if violations := contract.violations(spec.terms(kind), checked, extras):
-        raise BrokenContract(violations)
     return Figures(checked, extras)
+
+
+def check_contract(spec: Spec, kind: str, figures: Figures) -> None:
+    if violations := contract.violations(spec.terms(kind), *figures):
+        raise BrokenContract(violations)
 
 
 def admit_model(spec: Spec, header: Header) -> Bounds:
@@ -64,17 +69,20 @@ class UpdateAdmission:
     spec: Spec
     layout: Layout
     delta: bool
-    figures: Figures = field(init=False)
+    _figures: str = field(init=False)
+    """As text, which takes far less memory while the rest of the upload comes."""
+
+    @property
+    def figures(self) -> Figures:
+        return Figures(*json.loads(self._figures))
 
     def __call__(self, header: Header) -> Bounds:
         _refuse_local(self.spec, header)
         int8 = self.spec.compression == "int8"
         check_compatible(self.layout, header, frozen=self.spec.frozen, delta=self.delta, int8=int8)
-        metrics, extras = (
-            strict_json.loads(header.metadata.get(key, "{}"), f"the metadata's {key!r}")
-            for key in ("metrics", "extras")
-        )
-        self.figures = check_figures(self.spec, "update", metrics, extras)
+        figures = well_formed(*(_from_metadata(header, key) for key in ("metrics", "extras")))
+        check_contract(self.spec, "update", figures)
+        self._figures = json.dumps(figures, separators=(",", ":"))
 
         bounds = {}
         for name, entry in header.entries.items():
@@ -93,7 +101,15 @@ class UpdateAdmission:
 
 def update_limit(layout: Layout) -> int:
     """The size of the largest file that could fit the model: every value in eight bytes."""
-    return PREFIX_BYTES + MAX_HEADER_BYTES + 8 * sum(math.prod(shape) for _, shape in layout.values())
+    header = PREFIX_BYTES + HeaderLimit.of_update(layout).size
+    return header + 8 * sum(math.prod(shape) for _, shape in layout.values())
+
+
+def _from_metadata(header: Header, key: str) -> object:
+    text = header.metadata.get(key, "{}").encode()
+    if strict_json.count_values(text) > forms.MAX_BYTES:
+        raise forms.too_large(key)
+    return strict_json.loads(text, f"the metadata's {key!r}")
 
 
 def _refuse_local(spec: Spec, header: Header) -> None:

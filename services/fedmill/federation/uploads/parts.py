@@ -10,7 +10,7 @@ from fedmill.storage.tables import Part
 from fedmill_client.errors import Conflict, TooLarge
 
 INITIAL = "initial"
-"""The target of the parts of a run's first model. Those of an update have their task's id."""
+"""The target of the parts of a run's first model. An update's have their task's id, and a side file's its path."""
 MAX_PARTS = 10_000
 
 
@@ -40,9 +40,13 @@ def add(tx: Transaction, target: Target, number: int, blob: Blob, sha256: str) -
     return tx.merge(part)
 
 
-def first(tx: Transaction, run_id: int, target: str, count: int) -> list[Blob]:
+def first(tx: Transaction, target: Target, count: int) -> list[Blob]:
     """Parts 1 to ``count``."""
-    have = {part.number: Blob(part.blob, part.size) for part in listed(tx, run_id, target)}
+    wanted = (Part.run_id == target.run_id, Part.target == target.name, Part.number <= count)
+    have = {
+        row.number: Blob(row.blob, row.size)
+        for row in tx.execute(select(Part.number, Part.blob, Part.size).where(*wanted))
+    }
     if missing := next((number for number in range(1, count + 1) if number not in have), None):
         raise Conflict(f"part {missing} of {count} has not been uploaded")
     return [have[number] for number in range(1, count + 1)]

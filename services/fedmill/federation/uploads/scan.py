@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmill.federation.uploads.header_limits import HeaderLimit
 from fedmill_client.errors import MalformedFile, NotFinite
 from fedmill_client.wire.blocks import SCALE_PREFIX
 from fedmill_client.wire.dtypes import DTYPES, FLOATS
@@ -19,10 +21,18 @@ Bounds = dict[str, str]
 
 
 class Scan:
-    """``admit`` is given the header. It raises if the file is not wanted, or says which values to check."""
+    """``admit`` is given the header. It raises if the file is not wanted, or says which values to check.
 
-    def __init__(self, admit: Callable[[Header], Bounds]) -> None:
-        self._admit = admit
+    ``pay`` is told the number of JSON values in the header before that is parsed, and may raise too.
+    """
+
+    def __init__(
+        self,
+        admit: Callable[[Header], Bounds],
+        limit: HeaderLimit | None = None,
+        pay: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        self._admit, self._limit, self._pay = admit, limit or HeaderLimit(), pay
         self._start = bytearray()
         self._header: Header | None = None
         self._unchecked: deque[tuple[Entry, str]] = deque()
@@ -61,10 +71,12 @@ class Scan:
         if len(self._start) < PREFIX_BYTES:
             return False
         end = PREFIX_BYTES + header_length(bytes(self._start[:PREFIX_BYTES]))
+        self._limit.check_size(end - PREFIX_BYTES)
         if len(self._start) < end:
             return False
-        self._header = parse_header(bytes(self._start[PREFIX_BYTES:end]))
-        bounds = self._admit(self._header)
+        self._limit.check(text := bytes(self._start[PREFIX_BYTES:end]), self._pay)
+        bounds = self._admit(header := parse_header(text))
+        self._header = replace(header, metadata={})  # It may be large, and the upload may take long.
         entries = self._header.as_real().entries.values()
         self._unchecked.extend((entry, bounds[entry.name]) for entry in entries if entry.name in bounds)
         return True

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from io import BufferedWriter
 
 from fedmill.federation.uploads.scan import Scan
-from fedmill.storage.store import Blob, Store, transient_faults
-from fedmill_client.errors import DigestMismatch, StorageFull
+from fedmill.storage.store import Blob, Store
+from fedmill_client.errors import DigestMismatch, Transient
 from fedmill_client.wire.header import Header
 
 WRITE_BACK_BYTES = 4 << 20
@@ -35,16 +36,19 @@ class Spool:
         self._store, self._inspect = store, inspect
         self._hash = hashlib.sha256()
         self._size = self._written_back = 0
-        with ExitStack() as stack:
-            self._path = stack.enter_context(store.scratch_file())
-            self._file = stack.enter_context(self._path.open("wb"))
-            self._stack = stack.pop_all()
+        self._stack = ExitStack()
+        self._path = self._stack.enter_context(store.scratch_file())
+
+    @cached_property
+    def _file(self) -> BufferedWriter:
+        """Opened for the first bytes, so that an upload which sends next to nothing holds no descriptor."""
+        return self._stack.enter_context(self._path.open("wb"))
 
     def write(self, chunk: bytes) -> None:
         if self._inspect:
             self._inspect(chunk)
         self._hash.update(chunk)
-        with transient_faults():
+        with self._store.using_blobs():
             self._size += self._file.write(chunk)
         if length := (self._size - self._written_back) // WRITE_BACK_BYTES * WRITE_BACK_BYTES:
             _start_writing_back(self._file.fileno(), self._written_back, length)
@@ -58,13 +62,13 @@ class Spool:
         return actual
 
     def keep(self) -> Blob:
-        with transient_faults():
+        with self._store.using_blobs():
             self._file.close()
-            return self._store.keep(self._path)
+        return self._store.keep(self._path)
 
     def close(self) -> None:
         # Closing flushes, which fails again on a full disk. The file is of no use by now.
-        with suppress(OSError, StorageFull):
+        with suppress(OSError, Transient):
             self._stack.close()
 
 

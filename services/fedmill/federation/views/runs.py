@@ -28,6 +28,8 @@ class RunOutline(View):
 
 
 class Run(RunOutline):
+    id: int
+    """Never used again, unlike the name. With it in the header `Fedmill-Run-Id`, a request reaches no other run."""
     reason: Annotated[str | None, Field(examples=[None])]
     """Why it paused or finished, if that was not as planned."""
     waiting_for: Annotated[str | None, Field(examples=["Round 4 has 6 of 8 updates; …"])]

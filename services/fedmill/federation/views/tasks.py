@@ -47,6 +47,7 @@ class Task(View):
     kind: TaskKind
     state: TaskState
     run: RunName
+    run_id: int
     site: SiteName
     round: int | None
     """Null for an evaluate task."""
@@ -100,6 +101,9 @@ class TaskRecord(View):
     failure: Failure | None
     rejection: Rejection | None
     """Why its latest refused answer was refused."""
+    failures: int
+    rejections: int
+    """How often the site has failed it, and how many of its answers were refused."""
     examples: int | None
     metrics: Metrics | None
     extras: Values | None

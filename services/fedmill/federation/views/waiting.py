@@ -12,6 +12,7 @@ from fedmill.federation.models import evaluations
 from fedmill.federation.names import listing
 from fedmill.federation.rounds import sampling
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
+from fedmill.storage.outages import Dependency
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Evaluator, Job, Round, Run, Site, Task, Update, now
 
@@ -22,6 +23,14 @@ MOST_NAMED = 100
 def sentence(tx: Transaction, run: Run) -> str | None:
     if run.ended_at:
         return None
+    text = _for_run(tx, run)
+    for dependency in (Dependency.BLOBS, Dependency.DATABASE):
+        if (outage := tx.outages.get(dependency)) and run.state != RunState.PAUSED:
+            text = f"{text[:-1]}; it waits for the {dependency} ({outage.detail})."
+    return text
+
+
+def _for_run(tx: Transaction, run: Run) -> str:
     if run.state == RunState.CREATED:
         return "Waiting to be started." if run.latest else "Waiting for its initial model."
     if run.state == RunState.PAUSED:
@@ -49,8 +58,13 @@ def _for_worker(tx: Transaction, run: Run) -> str:
         return f"is being aggregated by {listing(sorted(holders))}{error}"
     device = spec_of(run).device
     if workers.alive(tx, device):
+        if tx.outages.get(Dependency.BROKER):
+            return f"waits for the broker, which cannot be reached, or for a worker to look by itself{error}"
         return f"waits for a free worker{error}"
-    return f"waits for a worker{' with a CUDA device' if device == 'cuda' else ''}, and none is running"
+    broker = "; the broker cannot be reached either" if tx.outages.get(Dependency.BROKER) else ""
+    return (
+        f"waits for a worker{' with a CUDA device' if device == 'cuda' else ''}, and none is running{broker}"
+    )
 
 
 def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import CheckConstraint, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from fedmill.storage.tables.base import Created, Json, Serial, Table
+from fedmill.storage.tables.base import Created, Json, LaterCount, Serial, Table
 
 
 class Installation(Table):
@@ -37,6 +37,8 @@ class Token(Table):
     issued_at: Mapped[Created]
     expires_at: Mapped[datetime | None]
     revoked_at: Mapped[datetime | None]
+    revocations: Mapped[LaterCount]
+    """So that reviving a token does not revive the requests that were under way when it was revoked."""
 
 
 class Event(Table):

@@ -41,6 +41,7 @@ Json = dict[str, Any]
 # SQLite numbers rows by itself only in a column that is declared INTEGER.
 Serial = Annotated[int, mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)]
 Count = Annotated[int, mapped_column(default=0)]
+LaterCount = Annotated[int, mapped_column(default=0, server_default="0")]
 Flag = Annotated[bool, mapped_column(default=False)]
 Created = Annotated[datetime, mapped_column(default=now)]
 RunId = Annotated[int, mapped_column(ForeignKey("runs.id", ondelete="CASCADE"))]

@@ -5,7 +5,17 @@ from datetime import datetime
 from sqlalchemy import CheckConstraint, ForeignKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from fedmill.storage.tables.base import Count, Created, Flag, Json, RunId, Serial, Table, partial_index
+from fedmill.storage.tables.base import (
+    Count,
+    Created,
+    Flag,
+    Json,
+    LaterCount,
+    RunId,
+    Serial,
+    Table,
+    partial_index,
+)
 
 
 class Run(Table):
@@ -86,6 +96,8 @@ class Round(Table):
     """The model that the aggregate is applied to; set when the round's jobs are queued."""
     shards: Mapped[Count]
     device: Mapped[str | None]
+    narrowing: Mapped[LaterCount]
+    """How many times its tiles were made smaller because a GPU ran out of memory."""
     measurements: Mapped[Json] = mapped_column(default=dict)
     model: Mapped[str | None]
     reason: Mapped[str | None]

@@ -10,6 +10,7 @@ from fedmill.storage.tables.base import (
     Created,
     Flag,
     Json,
+    LaterCount,
     RunId,
     Serial,
     SiteName,
@@ -50,6 +51,8 @@ class Task(Table):
     progress: Mapped[Json | None]
     failure: Mapped[Json | None]
     rejection: Mapped[Json | None]
+    failures: Mapped[LaterCount]
+    rejections: Mapped[LaterCount]
     created_at: Mapped[Created]
     failed_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
@@ -112,3 +115,5 @@ class Part(Table):
     sha256: Mapped[str]
     size: Mapped[int]
     blob: Mapped[str]
+    joining: Mapped[Json | None]
+    """On part 1: the upload's latest join, with its lease or its refusal."""

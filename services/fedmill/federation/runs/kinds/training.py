@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from fedmill.federation import tally
 from fedmill.federation.closing import close_tasks
-from fedmill.federation.jobs import aggregate, local_model
+from fedmill.federation.jobs import local_model, placement
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory, retention
 from fedmill.federation.names import listing
@@ -28,14 +28,18 @@ class Training(RunKind):
             raise Conflict(f"run {run.name!r} has no model yet; PUT /v1/runs/{run.name}/models/initial first")
 
     def needs_round(self, run: Run, live: list[Round]) -> bool:
-        return run.completed_rounds + len(live) < run.round_limit
+        """The budget is checked at every round, and not only when the limit is set."""
+        begun = run.completed_rounds + len(live)
+        if begun < run.round_limit and spec_of(run).affordable_rounds(begun + 1) <= begun:
+            run.round_limit = begun
+        return begun < run.round_limit
 
     def open_round(self, tx: Transaction, run: Run) -> None:
         evaluations.stop_waiting(tx, run)
         transitions.open_next(tx, run)
 
     def queue_job(self, tx: Transaction, run: Run, round: Round, shard_bytes: int) -> None:
-        aggregate.enqueue(tx, run, round, shard_bytes)
+        placement.enqueue(tx, run, round, shard_bytes)
 
     def conclude(self, tx: Transaction, run: Run) -> list[str] | None:
         """The run waits until its last models have been scored."""
