@@ -25,7 +25,7 @@ _REMEDIES = {
         "role .* does not exist|no such user": "Create the role, or name another in FEDMILL_DATABASE_URL.",
         "does not exist|no such database": "Create the database, as with `createdb`, and run `fedmill migrate`.",
         "read-only": "Name the primary in FEDMILL_DATABASE_URL, or all hosts, separated by commas.",
-        "permission denied": "Grant the role SELECT, INSERT, UPDATE and DELETE on fedmill's tables, or use their owner.",
+        "permission denied": "Connect as the owner of fedmill's tables, or grant this role their use.",
         "startup parameter": "Take `options` out of FEDMILL_DATABASE_URL; the pooler refuses it.",
         "certificate|SSL": "Check sslmode and sslrootcert in FEDMILL_DATABASE_URL.",
         "too many|slots": "Raise max_connections, or the pooler's limits.",

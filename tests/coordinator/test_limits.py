@@ -1,16 +1,19 @@
 """Each limit is refused quickly, with its cause, and before the body is read."""
 
-import http.client
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
 from tests.support.files import file_of, problem, put_update, w
 from tests.support.processes import wait_until
+from tests.support.sockets import answer, begun
 from tests.support.stacks import ADMIN_TOKEN, Stack
+
+FIRST_BATCH = (3 << 19).to_bytes(8, "little").ljust(1 << 20)
+"""Enough of an upload for its scratch file to be made."""
 
 
 @pytest.fixture(scope="module")
@@ -24,23 +27,6 @@ def strict(tmp_path_factory):
     }
     with Stack(tmp_path_factory.mktemp("strict"), **limits) as stack:
         yield stack
-
-
-@contextmanager
-def begun(stack, line, token, length, start=b""):
-    """A request whose body does not come."""
-    with socket.create_connection(("127.0.0.1", stack.coordinator.port), timeout=30) as connection:
-        head = (
-            f"{line} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}\r\n\r\n"
-        )
-        connection.sendall(head.encode() + start)
-        yield connection
-
-
-def answer(connection):
-    response = http.client.HTTPResponse(connection)
-    response.begin()
-    return response.status, json.loads(response.read())["detail"]
 
 
 def test_the_token_the_role_and_the_size_are_judged_before_the_body_arrives(embedded):
@@ -110,7 +96,7 @@ def test_a_stalled_upload_is_dropped_and_meanwhile_others_back_off(strict):
     run = strict.new_run()
     stalled, other = strict.task(run, "a"), strict.task(run, "b")
     with begun(
-        strict, f"PUT /v1/tasks/{stalled.id}/update?examples=1", strict.token("a"), 1 << 20, b"\x10"
+        strict, f"PUT /v1/tasks/{stalled.id}/update?examples=1", strict.token("a"), 2 << 20, FIRST_BATCH
     ) as connection:
         wait_until(lambda: any(path.parent.name == "scratch" for path in strict.blobs()))
         busy = put_update(strict, other, file_of(note="x" * 200_000))
@@ -157,7 +143,7 @@ def test_one_token_has_sixteen_transfers_at_most(embedded):
     line, large = f"PUT /v1/tasks/{task.id}/update?examples=1", file_of(note="x" * 200_000)
     with ExitStack() as connections:
         for _ in range(16):
-            connections.enter_context(begun(embedded, line, embedded.token("a"), 1 << 20, b"\x10"))
+            connections.enter_context(begun(embedded, line, embedded.token("a"), 2 << 20, FIRST_BATCH))
         wait_until(lambda: sum(path.parent.name == "scratch" for path in embedded.blobs()) >= 16)
         assert "16 transfers under way" in problem(put_update(embedded, task, large), 429, "rate_limited")
         assert put_update(embedded, other, large).status_code == 201

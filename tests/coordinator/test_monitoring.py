@@ -182,7 +182,7 @@ def test_a_worker_still_answers_while_the_database_is_down(tmp_path):
     )
     port = free_port()
 
-    with serving(settings, "cpu", "127.0.0.1", port):
+    with serving(settings, "127.0.0.1", port):
         answer = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False)
 
     assert parse(answer.raise_for_status().text)[("database_up",)] == 0
@@ -192,6 +192,6 @@ def test_a_port_that_is_taken_is_an_error_that_says_so(tmp_path):
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,
         pytest.raises(Invalid, match=r"cannot serve metrics on .*in use"),
-        serving(Settings(data_dir=tmp_path), "cpu", *taken.getsockname()),
+        serving(Settings(data_dir=tmp_path), *taken.getsockname()),
     ):
         pass

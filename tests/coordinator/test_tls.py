@@ -1,14 +1,18 @@
 """HTTPS with a private authority, with and without client certificates."""
 
 import socket
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
 
 from fedmill_client import Client
 from fedmill_client.errors import Invalid, Unavailable
+from tests.support.daemons import Authority
 from tests.support.files import values_of, w
+from tests.support.processes import wait_until
 from tests.support.stacks import ADMIN_TOKEN, Coordinator
 
 
@@ -60,3 +64,51 @@ def test_with_a_client_authority_only_its_certificates_get_in(files):
                 pytest.raises(Unavailable),
             ):
                 refused.whoami()
+
+
+def test_a_site_waits_through_an_expired_certificate_until_it_is_renewed_on_disk(tmp_path, caplog):
+    authority, certificate = Authority(tmp_path), tmp_path / "server.pem"
+    authority.issue(certificate, not_after=datetime.now(UTC) - timedelta(days=1))
+    with serve(tmp_path) as coordinator, ThreadPoolExecutor() as pool:
+        url = f"https://127.0.0.1:{coordinator.port}"
+
+        def role(patience):
+            with Client(url, ADMIN_TOKEN, ca=authority.path, patience=patience) as client:
+                return client.whoami().role
+
+        waiting = pool.submit(role, 60)
+        wait_until(lambda: f"the certificate of {url} has expired" in caplog.text)
+        assert not waiting.done()
+        authority.issue(certificate)
+        assert waiting.result() == "admin"
+
+        certificate.write_text("halfway through the next renewal")
+        wait_until(lambda: role(0) and "certificate.kept" in coordinator.output())
+        assert role(0) == "admin"
+
+
+def test_a_certificate_that_turns_bad_is_waited_out_and_never_trusted(tmp_path):
+    authority = Authority(tmp_path)
+    authority.issue(tmp_path / "server.pem")
+    with (
+        serve(tmp_path) as coordinator,
+        Client(f"https://127.0.0.1:{coordinator.port}", ADMIN_TOKEN, ca=authority.path, patience=0) as client,
+    ):
+        client.whoami()
+        coordinator.kill()
+        authority.issue(tmp_path / "server.pem", "another.example.org")
+        coordinator.start()
+        with pytest.raises(Unavailable, match=r"cannot trust .*mismatch"):
+            client.whoami()
+
+
+def test_handshakes_that_never_end_make_room(files):
+    env = {"FEDMILL_DATA_DIR": files / "data", "FEDMILL_ADMIN_TOKEN": ADMIN_TOKEN}
+    arguments = ("--tls-cert", files / "server.pem")
+    with TlsCoordinator(env, files / "log", *arguments, descriptors=256) as coordinator, ExitStack() as held:
+        for _ in range(400):
+            held.enter_context(socket.create_connection(("127.0.0.1", coordinator.port)))
+        with Client(
+            f"https://127.0.0.1:{coordinator.port}", ADMIN_TOKEN, ca=files / "ca.pem", patience=0
+        ) as admin:
+            assert admin.runs.list() == []

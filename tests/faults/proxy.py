@@ -40,6 +40,8 @@ class Trap:
     """Done just before the cut."""
     garble: bool = False
     """Flips the byte at that place, and does not cut."""
+    status: int | None = None
+    """Answers a request with a page of its own and this status, and passes nothing on."""
     sprung: int = 0
 
 
@@ -99,6 +101,9 @@ class Proxy:
                     self.exchanges.append(exchange)
                 passed = getattr(exchange, direction)
                 trap = self._spring(exchange, direction, range(passed, passed + len(data)))
+                if trap and trap.status:
+                    _answer_with_a_page(client, trap.status)
+                    return
                 if trap:
                     at = trap.after - passed
                     data = data[:at] + (bytes([data[at] ^ 1]) + data[at + 1 :] if trap.garble else b"")
@@ -119,3 +124,14 @@ class Proxy:
                     trap.sprung += 1
                     return trap
         return None
+
+
+def _answer_with_a_page(client, status):
+    page = "<html><body><h1>Something went wrong</h1></body></html>"
+    head = (
+        f"HTTP/1.1 {status} \r\nContent-Type: text/html\r\nConnection: close\r\nContent-Length: {len(page)}"
+    )
+    client.sendall(f"{head}\r\n\r\n{page}".encode())
+    client.shutdown(socket.SHUT_WR)
+    while client.recv(1 << 18):  # Closing on unread bytes would reset the connection, and lose the answer.
+        pass

@@ -17,12 +17,12 @@ from tests.support.programs import locate
 class Postgres(Process):
     """A server on loopback with its log in ``directory``. Its port and data last as long as this object.
 
-    Anyone may log in, or with ``password`` only those who give it.
+    Anyone may log in, or with ``password`` only those who give it. With a ``primary``, it is that one's standby.
     """
 
     stop_signal = signal.SIGINT  # On SIGTERM it would wait for every client to leave.
 
-    def __init__(self, directory, role="fedmill", password=None):
+    def __init__(self, directory, role="fedmill", password=None, primary=None):
         self.port = free_port()
         self._login = {"host": "127.0.0.1", "port": self.port, "user": role, "password": password}
         # Postgres refuses to run as root, and another user cannot reach into root's temporary folders, which
@@ -39,6 +39,18 @@ class Postgres(Process):
         if password is not None:
             (home / "password").write_text(password)
             initdb += ["--auth=scram-sha-256", "--pwfile=password"]
+        if primary is not None:
+            source = ["-h", "127.0.0.1", "-p", primary.port, "-U", role]
+            initdb = [
+                postgres.with_name("pg_basebackup"),
+                "-D",
+                "data",
+                *source,
+                "-R",
+                "-c",
+                "fast",
+                "--no-sync",
+            ]
         with Process(initdb, **place) as setup:
             if setup.wait():
                 raise RuntimeError(f"initdb failed:\n{setup.output()}")
@@ -69,6 +81,16 @@ class Postgres(Process):
         with self._connect() as connection:
             connection.execute(psycopg.sql.SQL("CREATE DATABASE {}").format(psycopg.sql.Identifier(name)))
         return f"postgresql://{self._login['user']}@127.0.0.1:{self.port}/{name}"
+
+    def sql(self, statement):
+        with self._connect() as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def make_read_only(self, wanted=True):
+        """As a managed service fences its old primary: the connections stay, and can no longer write."""
+        self.sql(f"ALTER SYSTEM SET default_transaction_read_only = {wanted}")
+        self.sql("SELECT pg_reload_conf()")
 
     def _connect(self):
         return psycopg.connect(**self._login, dbname="postgres", autocommit=True, connect_timeout=10)

@@ -15,6 +15,7 @@ import psutil
 from filelock import FileLock
 
 from tests.support.forks import FEDMILL
+from tests.support.programs import ROOT
 
 # Below the range from which kernels pick the ports of outgoing connections, so that no client takes a
 # server's port while the server is down.
@@ -51,6 +52,16 @@ def wait_until(predicate, timeout=30, what=""):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
     return value
+
+
+def at_start(directory, function, *arguments):
+    """The environment in which every Python process first calls a function of the tests."""
+    (folder := Path(directory, "at-start")).mkdir()
+    call = f"import {function.__module__} as module; module.{function.__name__}(*{arguments!r})"
+    (folder / "sitecustomize.py").write_text(call)
+    return {
+        "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    }
 
 
 class Process:

@@ -13,7 +13,7 @@ def locate(program):
     """The program's path, or ``FileNotFoundError`` saying what to install."""
     # Debian keeps Postgres's server programs off PATH, in a folder for each version.
     postgres = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: -float(path.parent.name))
-    folders = [ROOT / ".tools/bin", ROOT / ".venv/bin", *postgres, *os.get_exec_path()]
+    folders = [ROOT / ".tools/bin", ROOT / ".venv/bin", *postgres, *os.get_exec_path(), "/usr/sbin"]
     if found := shutil.which(program, path=os.pathsep.join(map(str, folders))):
         return Path(found)
     if program in CONDA_FORGE:

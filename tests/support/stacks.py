@@ -29,10 +29,11 @@ def run_fedmill(*arguments, env=None):
 
 
 class Coordinator(Process):
-    def __init__(self, env, log, *arguments):
+    def __init__(self, env, log, *arguments, descriptors=None):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        super().__init__([*FEDMILL, "serve", "--port", self.port, *arguments], env, log=log)
+        limit = ["/bin/sh", "-c", f'ulimit -n {descriptors} && exec "$@"', "sh"] if descriptors else []
+        super().__init__([*limit, *FEDMILL, "serve", "--port", self.port, *arguments], env, log=log)
 
     def ready(self):
         with suppress(httpx.TransportError):
@@ -43,11 +44,15 @@ class Stack:
     """One coordinator, and with ``postgres`` and ``redis`` also ``workers`` Celery workers.
 
     ``settings`` are further ``FEDMILL_*`` variables, in lower case and without the prefix; ``env`` are any others.
+    ``descriptors`` is the coordinator's `ulimit -n`.
     """
 
     _brokers = itertools.count()
 
-    def __init__(self, directory, postgres=None, redis=None, *, workers=1, env=None, **settings):
+    def __init__(
+        self, directory, postgres=None, redis=None, *, workers=1, env=None, descriptors=None, **settings
+    ):
+        self._descriptors = descriptors
         self.directory = Path(directory)
         self.data_dir = self.directory / "data"
         self.env = {"FEDMILL_DATA_DIR": self.data_dir, "FEDMILL_ADMIN_TOKEN": ADMIN_TOKEN, **(env or {})}
@@ -90,7 +95,7 @@ class Stack:
 
     def add_coordinator(self):
         log = self.directory / f"coordinator-{next(self._numbers)}.log"
-        return self._exits.enter_context(Coordinator(self.env, log))
+        return self._exits.enter_context(Coordinator(self.env, log, descriptors=self._descriptors))
 
     def add_worker(self, *arguments):
         log = self.directory / f"worker-{next(self._numbers)}.log"

@@ -42,5 +42,5 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def count_values(text: bytes | bytearray) -> int:
-    """An upper bound of the values in a JSON text, and so of the cost of parsing it, found without parsing."""
-    return 1 + sum(map(text.count, b",[{"))
+    """An upper bound of the keys and values in a JSON text, and so of the cost of parsing it, found without parsing."""
+    return 1 + sum(map(text.count, b",:[{"))

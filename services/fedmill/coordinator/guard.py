@@ -80,7 +80,7 @@ class GuardedRoute(APIRoute):
         app = request.app
         caller = await app.authenticator.authenticate(request)
         request.state.token = caller.name
-        (share := app.shares[caller.name]).spend()
+        (share := app.shares[caller.name]).pay_for_request()
         authorize(caller, action)
         call = Call(request, caller, action, app.database, app.transfers, share)
         request.state.call = call

@@ -10,42 +10,54 @@ from fedmill.coordinator.pool import Pool
 from fedmill_client.errors import RateLimited, Unavailable
 
 BURST_SECONDS = 2
-VALUES_A_REQUEST = 100
-"""Parsing or listing this many JSON values counts as one more request."""
+VALUES_A_REQUEST = 200
+BURST_VALUES = 1_500_000
 DATABASE_TURNS = 4
 TRANSFERS_A_TOKEN = 16
 SMALL_TRANSFER_BYTES = 1 << 17
 
 
+class _Bucket:
+    """A token bucket, for any thread."""
+
+    def __init__(self, rate: float, burst: float, refusal: str) -> None:
+        self._rate, self._burst, self._refusal = rate, burst, refusal
+        self._level, self._measured_at = burst, time.monotonic()
+        self._lock = threading.Lock()
+
+    def take(self, amount: float) -> None:
+        with self._lock:
+            now, amount = time.monotonic(), min(amount, self._burst)
+            level = min(self._burst, self._level + (now - self._measured_at) * self._rate)
+            if level < amount:
+                error = RateLimited(self._refusal)
+                error.retry_after = (amount - level) / self._rate
+                raise error
+            self._level, self._measured_at = level - amount, now
+
+
 class Share:
-    """One token's rate of requests, as a token bucket, and its places in the queues."""
+    """One token's rates, and its places in the queues."""
 
     def __init__(self, token: str, requests_per_second: float) -> None:
-        self._token, self._rate = token, requests_per_second
-        self._burst = max(requests_per_second * BURST_SECONDS, 1)
-        self._allowance, self._counted_at = self._burst, time.monotonic()
-        self._lock = threading.Lock()
+        requests, values = requests_per_second, requests_per_second * VALUES_A_REQUEST
+        passed = f"token {token!r} has passed the limit of"
+        self._requests = _Bucket(
+            requests, max(requests * BURST_SECONDS, 1), f"{passed} {requests:g} requests a second"
+        )
+        self._values = _Bucket(values, BURST_VALUES, f"{passed} {values:g} JSON values a second")
         self.database_turns = asyncio.Semaphore(DATABASE_TURNS)
         """Its other requests wait here, so that other tokens' never queue behind more than these."""
         self.large_body_turn = asyncio.Lock()
         self.streams = 0
 
-    def spend(self, requests: float = 1) -> None:
-        """Refuses if nothing is left. Otherwise the cost may leave a debt, so that none is too large to pay."""
-        with self._lock:
-            now = time.monotonic()
-            allowance = min(self._burst, self._allowance + (now - self._counted_at) * self._rate)
-            if allowance < 1:
-                error = RateLimited(
-                    f"token {self._token!r} has passed the limit of {self._rate:g} requests a second"
-                )
-                error.retry_after = (1 - allowance) / self._rate
-                raise error
-            self._allowance, self._counted_at = allowance - requests, now
+    def pay_for_request(self) -> None:
+        self._requests.take(1)
 
     def pay_for_values(self, count: int) -> None:
-        if count >= VALUES_A_REQUEST:
-            self.spend(count // VALUES_A_REQUEST)
+        """For JSON that is about to be parsed or listed. A small document comes with its request."""
+        if count > VALUES_A_REQUEST:
+            self._values.take(count)
 
 
 class Shares(dict[str, Share]):
