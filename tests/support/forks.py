@@ -132,10 +132,13 @@ def _become_the_command(channel, stdout, stderr):
 
 if __name__ == "__main__":
     gc.disable()
-    for name in IMPORTS:
-        importlib.import_module(name)
-    # numba sets itself up on its first call.
-    sys.modules["fedmill.aggregation.files.widening"].widen(np.zeros(1, np.float16), np.zeros(1, np.float32))
+    # An earlier release has its modules elsewhere, and its forks import them for themselves.
+    with suppress(ModuleNotFoundError):
+        for name in IMPORTS:
+            importlib.import_module(name)
+        # numba sets itself up on its first call.
+        widening = sys.modules["fedmill.aggregation.files.widening"]
+        widening.widen(np.zeros(1, np.float16), np.zeros(1, np.float32))
     gc.freeze()
     gc.enable()
     _become_the_command(*_await_fork())
