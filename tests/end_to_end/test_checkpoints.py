@@ -71,9 +71,11 @@ def test_a_folder_cannot_name_a_file_outside_it(embedded, tmp_path):
         index.write_text(json.dumps({"weight_map": dict.fromkeys(WEIGHTS, name)}))
         with pytest.raises(Invalid, match="leads outside the folder"):
             embedded.new_run(source)
-    (folder(tmp_path / "linked") / "secret.txt").symlink_to(outside)
-    with pytest.raises(Invalid, match=r"'secret.txt' leads outside"):
-        embedded.new_run(tmp_path / "linked")
+    for name, target in (("linked", outside), ("chained", "hop")):
+        (folder(tmp_path / name) / "hop").symlink_to(outside)
+        (tmp_path / name / "secret.txt").symlink_to(target)
+        with pytest.raises(Invalid, match=r"'secret.txt' leads outside"):
+            embedded.new_run(tmp_path / name)
 
 
 def test_a_shard_that_disagrees_with_its_index_is_named(embedded, tmp_path):

@@ -77,8 +77,9 @@ def _inside(folder: Path, name: str) -> Path:
     """A file of the folder. It may be a link only within it, or to the blobs of Hugging Face's cache."""
     path, real = folder / name, folder.resolve()
     if name == Path(name).name and name.isprintable():
+        # Only the first link is followed into the cache, whose blobs may be links in turn.
         home = (real / path.readlink()).parent.resolve() if path.is_symlink() else real
-        if home.is_relative_to(real) or (
+        if Path(os.path.realpath(path)).is_relative_to(real) or (
             real.parent.name == "snapshots" and home == real.parent.parent / "blobs"
         ):
             return path
