@@ -1,4 +1,8 @@
+import io
 import os
+import random
+from collections import defaultdict, deque
+from datetime import date
 
 import numpy as np
 import pytest
@@ -51,6 +55,27 @@ def test_files_saved_by_numpy_and_torch_are_read(tmp_path):
     state = torch.nn.BatchNorm1d(2).state_dict()
     torch.save(state, tmp_path / "a.pt")
     torch.testing.assert_close(read_weights(tmp_path / "a.pt").entries, state)
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"best": np.float64(0.3), "counts": np.arange(3), "rng": (np.random.get_state(), random.getstate())},
+        {"history": defaultdict(list, loss=[1]), "recent": deque([1]), "day": date.min, "log": io.BytesIO()},
+        {"rng": {"cpu": torch.get_rng_state()}, "metrics": {"loss": torch.tensor(0.1)}},
+    ],
+)
+@pytest.mark.parametrize("key", ["model", "net"])
+def test_what_a_checkpoint_holds_beside_its_weights_is_skipped(tmp_path, key, beside):
+    torch.save(beside | {key: MODEL}, tmp_path / "checkpoint.pth.tar")
+    torch.testing.assert_close(imported(tmp_path / "checkpoint.pth.tar"), MODEL)
+
+
+@pytest.mark.parametrize(("key", "beside"), [("model", MODEL), ("net", {"loss": torch.tensor(0.1)})])
+def test_what_lies_beside_a_pickled_module_is_not_taken_for_it(tmp_path, key, beside):
+    torch.save({key: torch.nn.Linear(1, 1), "other": beside}, tmp_path / "m.pt")
+    with pytest.raises(Invalid, match="such as a whole module"):
+        imported(tmp_path / "m.pt")
 
 
 def test_a_refused_export_leaves_the_old_file(tmp_path):

@@ -38,28 +38,45 @@ def _load(path: Path) -> Any:
     return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
 
 
+class _NoAttributes(dict[str, Any]):
+    def update(self, *_: Any, **__: Any) -> None:
+        """torch passes an object's state here, which for NumPy's types and many others is not a dict."""
+
+
 class _Skipped:
     """Stands in for a class or function that a file names. torch lets a file fill an ``OrderedDict``."""
 
     def __new__(cls, *_: object) -> Any:
-        return OrderedDict()
+        stand_in: Any = OrderedDict()
+        stand_in.__dict__ = _NoAttributes()
+        return stand_in
+
+
+class _SkippedDeque:
+    """torch lets a file append only to a list."""
+
+    def __new__(cls, *_: object) -> Any:
+        return []
 
 
 def _load_around_objects(path: Path) -> Mapping[str, Any] | None:
     """A checkpoint's hyperparameters and callbacks are often objects. They are passed over, and never imported."""
     with suppress(Exception):
         names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        with torch.serialization.safe_globals([(_Skipped, name) for name in names]):
+        with torch.serialization.safe_globals(
+            [(_SkippedDeque if name == "collections.deque" else _Skipped, name) for name in names]
+        ):
             content: Mapping[str, Any] = _load(path)
-        if _has_tensors(content) or any(map(_has_tensors, content.values())):
+        nested = _state_dicts_in(content)
+        # What lies beside a pickled module, such as its optimizer's state, must not pass for the model.
+        has_module = any(content.get(key) == {} for key in _USUAL_KEYS) and not set(nested) & set(_USUAL_KEYS)
+        if (nested or _has_tensors(content)) and not has_module:
             return content
     return None
 
 
 def _weights_in(content: Mapping[str, Any]) -> Mapping[str, Any]:
-    nested = [
-        key for key, value in content.items() if _has_tensors(value) and not str(key).endswith("_extra_state")
-    ]
+    nested = _state_dicts_in(content)
     has_own = any(torch.is_tensor(value) and value.numel() > 1 for value in content.values())
     if not nested or (has_own and not set(nested) & set(_USUAL_KEYS)):
         return content
@@ -70,6 +87,21 @@ def _weights_in(content: Mapping[str, Any]) -> Mapping[str, Any]:
         )
     weights: Mapping[str, Any] = content["state_dict" if "state_dict" in nested else nested[0]]
     return weights
+
+
+def _state_dicts_in(content: Mapping[str, Any]) -> list[str]:
+    """The keys under which there may be weights, and not just metrics or a random generator's bytes."""
+    return [
+        key
+        for key, value in content.items()
+        if _has_tensors(value)
+        and not str(key).endswith("_extra_state")
+        and (key in _USUAL_KEYS or any(map(_is_weight, value.values())))
+    ]
+
+
+def _is_weight(value: Any) -> bool:
+    return torch.is_tensor(value) and value.numel() > 1 and value.dtype != torch.uint8
 
 
 def _has_tensors(value: Any) -> bool:

@@ -33,7 +33,7 @@ class Checkpoint:
 
 def check_suffix(path: Path) -> str:
     """The path's suffix in lower case, if this installation can read and write that format."""
-    suffix = path.suffix.lower()
+    suffix = ".pth" if path.name.lower().endswith(".pth.tar") else path.suffix.lower()
     if suffix not in SUFFIXES:
         raise Invalid(
             f"{path} must end in one of {', '.join(SUFFIXES)}, which says its format, or be a folder"
