@@ -10,6 +10,10 @@ from tests.support.files import w
 BASE = {"name": "x", "rounds": 1, "sites": list("abcd")}
 LOWER = "loss val_loss valLoss test/error RMSE valRMSE perplexity log_loss top1_error err5 negative_log_likelihood"
 HIGHER = "accuracy auc neg_log_loss neg_mean_squared_error glossary_hits terror_recall log_likelihood dice f1"
+LOWER += (
+    " MedAE MSEloss BCELoss mlogloss top5error dice_loss loss_dice auc_error bits_per_byte false_alarm_rate"
+)
+HIGHER += " readmission_risk_auc accuracy_high_risk error_detection_f1 riskAUROC residual_r2 mIoU NegLogLoss"
 
 
 @pytest.mark.parametrize(

@@ -7,28 +7,44 @@ from pydantic import BaseModel, Field, model_validator
 
 from fedmill.federation.spec.fields import STRICT, AnyCase
 
-_LOWER_IS_BETTER = frozenset(
-    """loss losses logloss error errors err cost risk regret distance divergence deviance residual residuals
-    mse rmse mae mape smape mase msle rmsle medae nrmse sse rss nll bce ce xent crossentropy entropy hinge huber
-    perplexity ppl bpc bpb bpd brier ece kl kld wer cer ter eer fid lpips fpr fnr fdr hausdorff hd95 aic bic crps
-    misclassification latency""".split()  # noqa: SIM905
+_LOSSES = frozenset("loss losses logloss mlogloss error errors err merror".split())  # noqa: SIM905
+_LOWER_IS_BETTER = _LOSSES | frozenset(
+    """cost risk regret distance divergence deviance residual residuals mse rmse mae mape smape wape mase msle
+    rmsle rmspe medae nrmse sse rss nll bce ce xent crossentropy entropy hinge huber perplexity ppl bpc bpb
+    bpd brier ece kl kld wer cer ter eer fid lpips fpr fnr fdr hausdorff hd95 assd aic bic crps misclassification
+    latency""".split()  # noqa: SIM905
 )
+_HIGHER_IS_BETTER = frozenset(
+    """accuracy acc auc auroc auprc f1 precision recall sensitivity specificity dice iou r2 mcc kappa
+    correlation concordance""".split()  # noqa: SIM905
+)
+_LOWER_PHRASES = re.compile(r"\b(false (positives?|negatives?|discovery|alarms?)|miss rate|bits per)\b")
 _NEGATION = ("neg", "negative", "negated", "minus")
 
 
 def direction(metric: str) -> Literal["max", "min"]:
     """By the name's whole words, so ``valLoss`` is minimised, and ``glossary_hits`` and ``neg_log_loss`` are not."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", metric)
-    words = re.findall(r"[a-z0-9]+", spaced.lower())
-    is_lower = any(
-        word in _LOWER_IS_BETTER or word.rstrip("0123456789") in _LOWER_IS_BETTER for word in words
-    )
+    words = [word for part in re.findall(r"[A-Za-z0-9]+", metric) for word in _words(part)]
     # A false negative rate or a negative predictive value is about a class, and has no sign to flip.
-    if "false" in words and {"positive", "positives", "negative", "negatives", "discovery"} & set(words):
+    if _LOWER_PHRASES.search(" ".join(words)):
         return "min"
+    is_lower = not _LOWER_IS_BETTER.isdisjoint(words)
+    if not _HIGHER_IS_BETTER.isdisjoint(words):
+        # A dice loss is a loss, but the AUC of a risk, or of detecting errors, is an AUC.
+        is_lower = "loss" in words or words[-1] in _LOSSES
     is_signed = is_lower or bool({"likelihood", "loglikelihood", "loglik", "elbo"} & set(words))
     is_negated = is_signed and any(word in _NEGATION for word in words[:-1])
     return "min" if is_lower != is_negated else "max"
+
+
+def _words(part: str) -> list[str]:
+    """Splits ``valRMSE``, ``MSEloss`` and ``top5error``, but not a known word such as ``MedAE`` or ``f1``."""
+    if part.lower() in _LOWER_IS_BETTER | _HIGHER_IS_BETTER:
+        return [part.lower()]
+    for boundary in (r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z0-9])(?=loss|err)", r"(?<=[A-Z])(?=[A-Z][a-z])"):
+        if len(pieces := re.split(boundary, part)) > 1:
+            return [word for piece in pieces for word in _words(piece)]
+    return [part.lower().rstrip("0123456789")]
 
 
 class Best(BaseModel):
