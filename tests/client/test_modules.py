@@ -169,6 +169,22 @@ def test_a_pattern_that_misses_by_a_prefix_is_an_error(embedded, key, prefix, pa
     assert problem(response, 422, "tensor_mismatch") == refusal.value.detail
 
 
+@pytest.mark.parametrize("pattern", ["*.head.*", "*module.head*"])
+def test_a_star_that_stands_for_a_missing_prefix_is_an_error(embedded, pattern):
+    for key in ("local", "frozen"):
+        with pytest.raises(TensorMismatch, match=r"'head.weight' lacks the prefix 'module.'"):
+            embedded.new_run(Net(), **{key: [pattern]})
+    task = embedded.site("a", never_send=[pattern]).next_task(embedded.new_run(Net()).name)
+    with pytest.raises(TensorMismatch, match="lacks the prefix"):
+        task.submit(Net(), examples=1)
+
+
+def test_a_pattern_has_not_missed_because_its_tensors_were_left_out(embedded):
+    run = embedded.new_run(dict.fromkeys(["bias", "head.bias"], np.zeros(1)), local=["*.bias"])
+    task = embedded.task(run, "a")
+    assert task.submit(task.weights(), examples=1).accepted
+
+
 def test_nothing_leaves_when_never_send_misses_by_a_prefix(embedded, monkeypatch):
     weights = GradSampleModule(Net()).state_dict()
     task = embedded.site("a", never_send=["head.*"]).next_task(embedded.new_run(weights).name)

@@ -114,7 +114,7 @@ def load_into(
 ) -> None:
     """Checks everything, and only then changes the module."""
     state = ModuleState(net, weights)
-    unmatched("local", local, state.entries)
+    unmatched("local", local, state.entries, whole=True)
     names = state.match(weights, [*local, *never_send])
     by_key = {key: name for name, key in names.items()}
     loaded: dict[str, Any] = {}

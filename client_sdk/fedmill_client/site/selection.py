@@ -30,7 +30,7 @@ class Selector:
     ) -> Tensors:
         entries, kept_here = checkpoint.entries, [*local, *self.never_send]
         self._check_patterns(run, local, entries)
-        unmatched("frozen", frozen, list(map(str, entries)))
+        unmatched("frozen", frozen, list(map(str, entries)), whole=True)
         groups = tensors.tied_names(entries) if checkpoint.merges_ties else [[name] for name in entries]
         # A tied tensor goes by its first name, unless the spec freezes it under another.
         names = [
@@ -76,7 +76,8 @@ class Selector:
         read_model: Callable[[], Tensors],
         others: Collection[str],
     ) -> Tensors:
-        self._check_patterns(task.run, task.local, weights, others)
+        # A site may have left its local tensors out of a dict.
+        self._check_patterns(task.run, task.local, weights, others, whole=False)
         for pattern in task.frozen:
             try:
                 unmatched("frozen", [pattern], list(map(str, weights)))
@@ -109,12 +110,18 @@ class Selector:
                 modules.refuse_tied("never_send", self.never_send, group, name)
 
     def _check_patterns(
-        self, run: str, local: Sequence[str], entries: Collection[Any], others: Collection[str] = ()
+        self,
+        run: str,
+        local: Sequence[str],
+        entries: Collection[Any],
+        others: Collection[str] = (),
+        *,
+        whole: bool = True,
     ) -> None:
         """Only this end sees the tensors that stay here, so only it can tell that a pattern misses them."""
         names = list(map(str, entries))
         for key, patterns in (("local", local), ("never_send", self.never_send)):
-            for pattern in unmatched(key, patterns, names):
+            for pattern in unmatched(key, patterns, names, whole=whole):
                 is_for_extras = key == "never_send" and any(matches(name, [pattern]) for name in others)
                 if not is_for_extras and (run, key, pattern) not in self._warned:
                     self._warned.add((run, key, pattern))
