@@ -7,6 +7,7 @@ import pytest
 import torch
 from opacus import GradSampleModule
 from torch import nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
 from fedmill_client.errors import Invalid, TensorMismatch
 from fedmill_client.wire.tensors import TensorFile
@@ -41,6 +42,16 @@ def compiled_inside(net):
     return net
 
 
+def scripted_inside(net):
+    net.body = torch.jit.script(net.body)
+    return net
+
+
+def checkpointed_inside(net):
+    net.body = checkpoint_wrapper(net.body)
+    return net
+
+
 @pytest.fixture
 def ddp(tmp_path):
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/group", rank=0, world_size=1)
@@ -57,6 +68,8 @@ def ddp(tmp_path):
         "compiled",
         "opacus",
         "inside",
+        "scripted",
+        "inside checkpointed",
         "opacus ddp compiled",
         "inside compiled parallel",
     ],
@@ -68,6 +81,8 @@ def test_names_are_the_bare_modules_through_any_wrappers(embedded, layers, ddp):
         "compiled": compiled,
         "opacus": GradSampleModule,
         "inside": compiled_inside,
+        "scripted": scripted_inside,
+        "checkpointed": checkpointed_inside,
     }
 
     def wrapped(net):

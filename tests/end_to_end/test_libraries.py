@@ -3,9 +3,13 @@
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 
+from fedmill_client.errors import TensorMismatch
+
 pytestmark = pytest.mark.long
+TINY = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 def train_everywhere(stack, run, network, step):
@@ -72,6 +76,64 @@ def test_a_peft_adapter(embedded, tmp_path):
     torch.testing.assert_close(list(net.parameters()), mean)
     assert all(tensor.any() for tensor in run.model().weights().values())
     assert run.round(1).bytes_uploaded < 1 << 20
+
+
+@pytest.mark.parametrize("kind", ["vit", "bert"])
+def test_a_model_whose_tensors_transformers_renames_on_loading(embedded, tmp_path, kind):
+    from transformers import AutoConfig, AutoModel
+
+    def shift(net):
+        for parameter in net.parameters():
+            parameter.data += torch.rand_like(parameter)
+
+    AutoModel.from_config(AutoConfig.for_model(kind, **TINY)).save_pretrained(tmp_path / "in")
+    file = tmp_path / "in" / "model.safetensors"
+    old = {
+        name.replace("LayerNorm.weight", "LayerNorm.gamma"): tensor.clone()
+        for name, tensor in safetensors.torch.load_file(file).items()
+    }
+    safetensors.torch.save_file(old, file, {"format": "pt"})
+    run = embedded.new_run(tmp_path / "in")
+    mean = train_everywhere(embedded, run, lambda: AutoModel.from_pretrained(tmp_path / "in"), shift)
+    run.model().save(tmp_path / "out")
+    net = AutoModel.from_pretrained(tmp_path / "out")
+    assert set(run.model().weights()) == set(old) != set(net.state_dict())
+    torch.testing.assert_close(list(net.parameters()), mean)
+
+
+def test_experts_that_transformers_fuses_on_loading_need_the_module(embedded, tmp_path):
+    from transformers import MixtralConfig, MixtralModel
+
+    net = MixtralModel(MixtralConfig(**TINY, num_key_value_heads=2, num_local_experts=2))
+    net.save_pretrained(tmp_path)
+    with pytest.raises(TensorMismatch, match="create the run from the module"):
+        embedded.new_run(tmp_path).model().load_into(net)
+    embedded.new_run(net).model().load_into(net)
+
+
+def test_an_adapters_names_are_those_that_peft_saves(embedded):
+    from peft import LoraConfig, get_peft_model
+
+    def network():
+        base = torch.nn.Sequential(torch.nn.Sequential(torch.nn.Linear(2, 2)))
+        return get_peft_model(base, LoraConfig(r=1, target_modules=["0.0"]))
+
+    first, net = network(), network()
+    layers = net.get_base_model()
+    layers[0] = torch.compile(layers[0], backend="eager")
+    assert list(embedded.new_run(net).model().weights()) == [
+        f"base_model.model.0.0.lora_{x}.weight" for x in "AB"
+    ]
+    embedded.new_run(first).model().load_into(net)
+    torch.testing.assert_close(
+        layers[0]._orig_mod[0].lora_A.default.weight, first.get_base_model()[0][0].lora_A.default.weight
+    )
+
+    task = embedded.task(embedded.new_run(first, local=["*.lora_B.default.*"]), "a")
+    with pytest.raises(TensorMismatch, match="the name that PEFT saves"):
+        task.submit(first, examples=1)
+    with pytest.raises(TensorMismatch, match="begin the pattern with it"):
+        embedded.new_run(first, local=["0.0.lora_B.*"])
 
 
 def test_an_opacus_network(embedded, tmp_path):

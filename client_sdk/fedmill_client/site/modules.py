@@ -1,12 +1,12 @@
 """Moves weights in and out of a ``torch.nn.Module``, under the names that the run's model has for them."""
 
-import re
 import sys
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from fedmill_client.errors import Invalid, TensorMismatch
+from fedmill_client.site import hugging_face
 from fedmill_client.wire import tensors
 from fedmill_client.wire.patterns import first_of, matches, unmatched, unwrapped
 
@@ -42,29 +42,23 @@ class ModuleState:
         self._net, self._state = net, net.state_dict()
         self._keys = {_bare_name(net, key): key for key in self._state}
         self._is_adapter = "PeftModel" in _classes(net) and not (model and self._keys.keys() >= set(model))
-        self.entries = (
-            self._adapter(model)
-            if self._is_adapter
-            else {name: self._state[key] for name, key in self._keys.items()}
-        )
+        shared = self._adapter(model) if self._is_adapter else self._state
+        if self._is_adapter:
+            self._keys = {_bare_name(net, key): key for key in shared}
+        self.entries = {name: shared[key] for name, key in self._keys.items()}
         for name, value in self.entries.items():
             if tensors.is_torch(value) and (value.is_meta or "UninitializedTensorMixin" in _classes(value)):
                 raise Invalid(
                     f"tensor {name!r} has no values yet; build the module fully, or run it once", tensor=name
                 )
 
-    def leftovers(self, names: Iterable[str]) -> list[str]:
-        return leftovers(names, self._net.modules())
-
     def match(self, model: Collection[str], kept_here: Sequence[str]) -> dict[str, str]:
         """For each of the model's names, the module's. Raises for a tensor that only one of the two has."""
-        own = {unwrapped(name): name for name in self.entries}
-        # A Hugging Face file may have been saved from the network without its head, and so without this prefix.
-        if prefix := getattr(self._net, "base_model_prefix", None):
-            own = {name.removeprefix(f"{prefix}."): key for name, key in own.items()} | own
-        found = {name: name if name in self.entries else own.get(unwrapped(name), "") for name in model}
-        absent = [name for name, key in found.items() if not key]
-        if extra := [name for name in absent if name not in self.leftovers([name])]:
+        self._refuse_adapter_name(kept_here)
+        found, extra = self._find({name: name for name in model})
+        if extra:
+            found, extra = self._find(hugging_face.renamed(self._net, model))
+        if extra:
             raise TensorMismatch(
                 f"tensor {first_of(extra)} of the run's model is not in the module", tensor=extra[0]
             )
@@ -75,18 +69,45 @@ class ModuleState:
                 f"tensor {first_of(lacking)} of the module is not in the run's model, and is not local",
                 tensor=lacking[0],
             )
-        return {name: key for name, key in found.items() if key}
+        return found
 
     def load(self, weights: Mapping[str, Any]) -> None:
         """``weights`` go by the module's names."""
         if self._is_adapter:
             import peft
 
-            peft.set_peft_model_state_dict(self._net, self.entries | dict(weights), self._net.active_adapter)
+            adapter = {self._keys[name]: value for name, value in (self.entries | dict(weights)).items()}
+            peft.set_peft_model_state_dict(self._net, adapter, self._net.active_adapter)
             return
         state: Any = OrderedDict((self._keys[name], value) for name, value in weights.items())
         state._metadata = getattr(self._state, "_metadata", None)
         self._net.load_state_dict(state, strict=False)
+
+    def _find(self, wanted: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+        """From the name to look for under each of the model's: the module's names, and those with no place in it."""
+        own = {unwrapped(name): name for name in self.entries}
+        # A Hugging Face file may have been saved from the network without its head, and so without this prefix.
+        if prefix := getattr(self._net, "base_model_prefix", None):
+            own = {name.removeprefix(f"{prefix}."): key for name, key in own.items()} | own
+        keys = {name: new if new in self.entries else own.get(unwrapped(new)) for name, new in wanted.items()}
+        absent = [name for name, key in keys.items() if not key]
+        ignored = set(hugging_face.leftovers(absent, self._net.modules()))
+        return {name: key for name, key in keys.items() if key}, [
+            name for name in absent if name not in ignored
+        ]
+
+    def _refuse_adapter_name(self, patterns: Sequence[str]) -> None:
+        """A pattern taken from ``named_parameters()`` has the adapter's name in it, which PEFT drops on saving."""
+        if not self._is_adapter:
+            return
+        mark = f".{self._net.active_adapter}."
+        for pattern in (one for one in patterns if not any(matches(name, [one]) for name in self.entries)):
+            if key := next((key for key in self._state if mark in key and matches(key, [pattern])), None):
+                raise TensorMismatch(
+                    f"the pattern {pattern!r} matches no tensor, because {key!r} travels under the name that PEFT "
+                    "saves it by, without the adapter's; write the pattern for that name",
+                    tensor=key,
+                )
 
     def _adapter(self, model: Collection[str] | None) -> dict[str, Any]:
         import peft
@@ -102,11 +123,11 @@ class ModuleState:
         if model is None:
             return saved("auto")
         adapter = saved(False)
-        return (
-            adapter
-            if adapter.keys() >= set(model)
-            else adapter | {name: value for name, value in saved(True).items() if name in model}
-        )
+        if {_bare_name(self._net, key) for key in adapter} >= set(model):
+            return adapter
+        return adapter | {
+            key: value for key, value in saved(True).items() if _bare_name(self._net, key) in model
+        }
 
 
 def load_into(
@@ -136,23 +157,6 @@ def refuse_tied(key: str, patterns: Sequence[str], group: Sequence[str], shared:
         )
 
 
-def leftovers(names: Iterable[str], owners: Iterable[Any]) -> list[str]:
-    """The tensors that old Hugging Face files have, and that one of these modules or classes says it does without."""
-    patterns = {
-        one for owner in owners for one in getattr(owner, "_keys_to_ignore_on_load_unexpected", None) or ()
-    }
-    return [name for name in names if any(re.search(pattern, name) for pattern in patterns)]
-
-
-def imported_architectures() -> list[type]:
-    """For a ``state_dict()``, which does not say whose it is."""
-    library = sys.modules.get("transformers.modeling_utils")
-    found = [library.PreTrainedModel] if library else []
-    for architecture in found:
-        found.extend(architecture.__subclasses__())
-    return found
-
-
 def _require_fit(names: Sequence[str], weights: Mapping[str, Any], own: Any) -> None:
     name, value = names[0], weights[names[0]]
     if tensors.describe(name, own)[1] != tensors.describe(name, value)[1]:
@@ -175,9 +179,13 @@ def _bare_name(net: Module, key: str) -> str:
     """The key without what wrappers of inner modules have added."""
     parts = []
     for part in key.split("."):
+        # Activation checkpointing leaves its own name out of the key.
+        while "ActivationWrapper" in _classes(net):
+            net = net._checkpoint_wrapped_module
         if part != _wrapped_in(net):
             parts.append(part)
-        net = getattr(net, "_modules", {}).get(part)
+        children = getattr(net, "_modules", {})
+        net = children[part] if part in children else None  # noqa: SIM401 (TorchScript's has no get)
     return ".".join(parts)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fedmill_client.errors import Invalid, TensorMismatch
 from fedmill_client.files.weight_files import Checkpoint, reading
 from fedmill_client.records import TaskFields
-from fedmill_client.site import modules
+from fedmill_client.site import hugging_face, modules
 from fedmill_client.site.modules import Module, ModuleState
 from fedmill_client.wire import tensors
 from fedmill_client.wire.patterns import matches, unmatched
@@ -97,7 +97,9 @@ class Selector:
                     continue
                 for name in spare:
                     del chosen[name]
-        for name in modules.leftovers(model.keys() - chosen.keys(), modules.imported_architectures()):
+        for name in hugging_face.leftovers(
+            model.keys() - chosen.keys(), hugging_face.imported_architectures()
+        ):
             chosen[name] = np.zeros_like(model[name]) if is_delta else model[name]
         return chosen
 
