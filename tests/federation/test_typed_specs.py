@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fedmill.federation.spec import parse_spec
+from fedmill.federation.spec.warnings import warnings
 from fedmill_client.errors import InvalidSpec
 from tests.support.files import w
 
@@ -86,6 +87,11 @@ def test_a_file_as_typed_is_stored_in_plain_values_with_warnings(stack, tmp_path
     assert [record.getMessage() for record in caplog.records] == run.warnings
     run.change(config={"augment": False}, rounds=1, grace="1m")
     assert (len(run.warnings), run.spec["grace"]) == (1, 60)
+
+
+def test_a_quoted_sample_of_one_and_pythons_none_are_warned_of():
+    spec = parse_spec(BASE | {"sample": "1.0", "config": {"scheduler": "None", "reduction": "none"}})
+    assert [warning.split()[0] for warning in warnings(spec, None)] == ["sample:", "config.scheduler"]
 
 
 def test_a_runs_config_and_spec_can_be_passed_back(embedded):

@@ -47,7 +47,7 @@ def _count_or_share(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         sample = validate(value)
     except ValidationError:
         raise ValueError("must be a number of sites, such as 10, or a share below 1, such as 0.5") from None
-    return 1.0 if type(value) is float and value == 1 else sample
+    return 1.0 if sample == 1 and "." in str(value) else sample
 
 
 Positive = Annotated[int, Field(ge=1, le=1_000_000_000), NUMERIC]

@@ -18,8 +18,9 @@ _LOOKS_LIKE = {
     **dict.fromkeys((".inf", "+.inf"), 'write {$type: float, value: "inf"} for infinity'),
     "-.inf": 'write {$type: float, value: "-inf"} for minus infinity',
     ".nan": 'write {$type: float, value: "nan"} for NaN',
+    "None": "write null",
 }
-"""What YAML 1.1 reads as a boolean or a number, and a spec as text."""
+"""What YAML 1.1 or Python reads as a value, and a spec as text. A ``none`` in lower case is often an option's name."""
 
 
 def warnings(spec: Spec, layout: Layout | None) -> list[str]:
@@ -39,7 +40,7 @@ def _about_keys(spec: Spec) -> Iterator[str]:
 
 
 def _about_text(document: Any, path: str) -> Iterator[str]:
-    if type(document) is str and (remedy := _LOOKS_LIKE.get(document.lower())):
+    if type(document) is str and (remedy := _LOOKS_LIKE.get(document) or _LOOKS_LIKE.get(document.lower())):
         yield f"{path} is the text {document!r}. If that is not meant, {remedy}."
     children = forms.children(document, path)
     for child, inner in islice(children, 1, None, 2) if forms.form(document) == "dict" else children:
