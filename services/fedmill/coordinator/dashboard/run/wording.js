@@ -9,6 +9,7 @@ const SENTENCES = {
   "alias.set": ({ alias, model }) => `Alias ${alias} now names ${model}`,
   "best.changed": ({ model }) => (model ? `${model} is now the best model` : "No model is the best any longer"),
   "evaluation.requested": ({ models }) => `Sites asked to score ${models.join(", ")}`,
+  "file.stored": ({ name }) => `Side file ${name} stored`,
   "local_model.failed": ({ site, reason }) => `The local model of ${site} could not be built${because(reason)}`,
   "model.added": ({ model, site }) => (site ? `${site} shared its local model` : `Model ${model} added`),
   "model.pruned": ({ model }) => `The weights of ${model} were pruned`,
