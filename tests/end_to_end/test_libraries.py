@@ -92,6 +92,7 @@ def test_a_model_whose_tensors_transformers_renames_on_loading(embedded, tmp_pat
         name.replace("LayerNorm.weight", "LayerNorm.gamma"): tensor.clone()
         for name, tensor in safetensors.torch.load_file(file).items()
     }
+    old |= {"embeddings.position_ids": torch.arange(512)[None]} if kind == "bert" else {}
     safetensors.torch.save_file(old, file, {"format": "pt"})
     run = embedded.new_run(tmp_path / "in")
     mean = train_everywhere(embedded, run, lambda: AutoModel.from_pretrained(tmp_path / "in"), shift)

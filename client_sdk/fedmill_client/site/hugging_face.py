@@ -7,6 +7,9 @@ from typing import Any
 
 from fedmill_client.errors import TensorMismatch
 
+_ONCE_SAVED = frozenset({"position_ids", "inv_freq"})
+"""Buffers that transformers used to save, and that a module now computes for itself."""
+
 
 def renamed(net: Any, names: Collection[str]) -> dict[str, str]:
     """For each of a file's names, what transformers calls it on loading, as ``LayerNorm.weight`` for ``gamma``."""
@@ -33,9 +36,11 @@ def renamed(net: Any, names: Collection[str]) -> dict[str, str]:
 
 def leftovers(names: Iterable[str], owners: Iterable[Any]) -> list[str]:
     """The tensors that old Hugging Face files have, and that one of these modules or classes says it does without."""
-    patterns = {
-        one for owner in owners for one in getattr(owner, "_keys_to_ignore_on_load_unexpected", None) or ()
-    }
+    patterns: set[str] = set()
+    for owner in owners:
+        patterns.update(getattr(owner, "_keys_to_ignore_on_load_unexpected", None) or ())
+        unsaved = _ONCE_SAVED.intersection(getattr(owner, "_non_persistent_buffers_set", ()))
+        patterns.update(rf"(^|\.){buffer}$" for buffer in unsaved)
     return [name for name in names if any(re.search(pattern, name) for pattern in patterns)]
 
 
