@@ -7,6 +7,7 @@ import pytest
 import torch
 from opacus import GradSampleModule
 from torch import nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
 from fedmill_client.errors import Invalid, TensorMismatch
 from fedmill_client.wire.tensors import TensorFile
@@ -41,6 +42,16 @@ def compiled_inside(net):
     return net
 
 
+def scripted_inside(net):
+    net.body = torch.jit.script(net.body)
+    return net
+
+
+def checkpointed_inside(net):
+    net.body = checkpoint_wrapper(net.body)
+    return net
+
+
 @pytest.fixture
 def ddp(tmp_path):
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/group", rank=0, world_size=1)
@@ -57,6 +68,8 @@ def ddp(tmp_path):
         "compiled",
         "opacus",
         "inside",
+        "scripted",
+        "inside checkpointed",
         "opacus ddp compiled",
         "inside compiled parallel",
     ],
@@ -68,6 +81,8 @@ def test_names_are_the_bare_modules_through_any_wrappers(embedded, layers, ddp):
         "compiled": compiled,
         "opacus": GradSampleModule,
         "inside": compiled_inside,
+        "scripted": scripted_inside,
+        "checkpointed": checkpointed_inside,
     }
 
     def wrapped(net):
@@ -167,6 +182,22 @@ def test_a_pattern_that_misses_by_a_prefix_is_an_error(embedded, key, prefix, pa
     )
     response = embedded.http.put(f"/v1/runs/{run.name}/models/initial", content=file_of(model))
     assert problem(response, 422, "tensor_mismatch") == refusal.value.detail
+
+
+@pytest.mark.parametrize("pattern", ["*.head.*", "*module.head*"])
+def test_a_star_that_stands_for_a_missing_prefix_is_an_error(embedded, pattern):
+    for key in ("local", "frozen"):
+        with pytest.raises(TensorMismatch, match=r"'head.weight' lacks the prefix 'module.'"):
+            embedded.new_run(Net(), **{key: [pattern]})
+    task = embedded.site("a", never_send=[pattern]).next_task(embedded.new_run(Net()).name)
+    with pytest.raises(TensorMismatch, match="lacks the prefix"):
+        task.submit(Net(), examples=1)
+
+
+def test_a_pattern_has_not_missed_because_its_tensors_were_left_out(embedded):
+    run = embedded.new_run(dict.fromkeys(["bias", "head.bias"], np.zeros(1)), local=["*.bias"])
+    task = embedded.task(run, "a")
+    assert task.submit(task.weights(), examples=1).accepted
 
 
 def test_nothing_leaves_when_never_send_misses_by_a_prefix(embedded, monkeypatch):
