@@ -41,8 +41,10 @@ def celery_app(url: str) -> Celery:
         task_ignore_result=True,
         accept_content=["json"],
         broker_connection_max_retries=None,
-        # A waiting worker sends nothing, so it would never notice that Redis's host has vanished.
         broker_transport_options={
+            # Acknowledge in memory. One that fails on a dead Redis keeps the worker's one place taken for good.
+            "ack_emulation": False,
+            # A waiting worker sends nothing, so it would never notice that Redis's host has vanished.
             "socket_keepalive": True,
             "socket_keepalive_options": {
                 getattr(socket, name): value for name, value in _KEEPALIVE.items() if hasattr(socket, name)

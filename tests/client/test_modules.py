@@ -220,3 +220,9 @@ def test_never_send_holds_for_extras_at_any_depth(embedded):
     extras = {"embed.table": [1], "stats": ({"module.embed.rows": 2, "rows": 3},)}
     embedded.site("a", never_send=["embed.*"]).next_task(run.name).submit(w(1, 1), examples=1, extras=extras)
     assert run.tasks(1)[0].extras == {"stats": ({"rows": 3},)}
+
+
+def test_a_pattern_for_a_whole_wrapper_withholds_no_other_extras(embedded):
+    run, extras = embedded.new_run(), {"classes": [1], "module.w": [2]}
+    embedded.site("a", never_send=["module.*"]).next_task(run.name).submit(w(1, 1), examples=1, extras=extras)
+    assert run.tasks(1)[0].extras == {"classes": [1]}

@@ -31,6 +31,25 @@ def kill_redis(cluster, random):
     return _kill_one(cluster, random, [cluster.redis])
 
 
+def kill_redis_at_work(cluster, random):
+    """Kills Redis while a worker holds a job, which the worker then finishes."""
+    if not cluster.redis.alive or not (caught := _catch_at_work(cluster)):
+        return False
+    cluster.kill(cluster.redis)
+    caught[0].thaw()
+    return True
+
+
+def fence_postgres(cluster, random):
+    """Makes the database read-only under its open connections for a moment, as a failover does."""
+    if not cluster.is_up(cluster.postgres):
+        return False
+    cluster.postgres.make_read_only()
+    time.sleep(random.uniform(0.3, 1.5))
+    cluster.postgres.make_read_only(False)
+    return True
+
+
 def flush_redis(cluster, random):
     if is_up := cluster.redis.alive:
         cluster.redis.flush()
@@ -74,7 +93,17 @@ def drop_task_reply(cluster, random):
     return _spring(cluster, "reply", r"^POST .*/tasks\?", 0)
 
 
-ON_THE_LINK = [cut_upload, cut_download, drop_upload_reply, drop_task_reply]
+def proxy_error(cluster, random):
+    route = random.choice([UPLOAD, DOWNLOAD, r"^POST .*/tasks\?"])
+    return _spring(cluster, "request", route, 0, status=random.choice([500, 502, 504, 520, 524]))
+
+
+def proxy_body_limit(cluster, random):
+    """Refuses one upload or part for its size, after which that site sends smaller parts until it is restarted."""
+    return _spring(cluster, "request", UPLOAD, 0, status=413)
+
+
+ON_THE_LINK = [cut_upload, cut_download, drop_upload_reply, drop_task_reply, proxy_error, proxy_body_limit]
 AT_WORK = [freeze_past_lease, kill_at_work]
 QUICK = [*ON_THE_LINK, flush_redis, kill_site]
 """These need no server to be restarted, so a long run has twice as many of them."""
@@ -82,7 +111,9 @@ EMBEDDED = [*ON_THE_LINK, *AT_WORK, kill_site, kill_coordinator]
 DISTRIBUTED = [
     *ON_THE_LINK,
     *AT_WORK,
+    kill_redis_at_work,
     flush_redis,
+    fence_postgres,
     kill_site,
     kill_coordinator,
     kill_worker,
@@ -109,8 +140,8 @@ def _catch_at_work(cluster):
     return None
 
 
-def _spring(cluster, direction, pattern, after):
-    trap = cluster.proxy.trap(direction, pattern, after)
+def _spring(cluster, direction, pattern, after, **how):
+    trap = cluster.proxy.trap(direction, pattern, after, **how)
     with suppress(TimeoutError):
         wait_until(lambda: trap.sprung, CHANCE_SECONDS)
     cluster.proxy.traps.remove(trap)

@@ -206,3 +206,14 @@ def test_a_loss_is_minimised_and_fewer_gaps_rank_first(stack, scores, best):
         for task, loss in zip([stack.task(run, site, ["evaluate"]) for site in "ab"], losses, strict=True):
             assert (task.model, task.report(examples=1, metrics={"loss": loss}).accepted) == (model, True)
     assert (run.wait().best, run.spec["best"]["mode"]) == (best, "min")
+
+
+def test_a_run_of_the_first_release_still_ranks_without_regard_to_gaps(embedded):
+    run = embedded.new_run(rounds=2, evaluate={}, best={"metric": "loss"}, updates_per_round=1, start=False)
+    embedded.sql("UPDATE runs SET edition = 1 WHERE name = :name", name=run.name)
+    run.start()
+    for losses in [(0.5, 0.5), (0.1, None)]:
+        embedded.play(run, {"a": [1, 1]})
+        for task, loss in zip([embedded.task(run, site, ["evaluate"]) for site in "ab"], losses, strict=True):
+            task.report(examples=1, metrics={"loss": loss})
+    assert run.wait().best == "v2"

@@ -15,6 +15,8 @@ LOWER += (
     " MedAE MSEloss BCELoss mlogloss top5error dice_loss loss_dice auc_error bits_per_byte false_alarm_rate"
 )
 HIGHER += " readmission_risk_auc accuracy_high_risk error_detection_f1 riskAUROC residual_r2 mIoU NegLogLoss"
+LOWER += " negative_sampling_loss"
+HIGHER += " d2_log_loss_score"
 
 
 @pytest.mark.parametrize(
@@ -108,3 +110,9 @@ def test_under_privacy_the_narrow_default_of_buffers_stays_with_a_warning(embedd
     assert run.spec["buffers"] == ["*running_mean", "*running_var"]
     assert ["'bn/moving_variance'" in warning for warning in run.warnings] == [True]
     assert embedded.new_run(model).warnings == []
+
+
+def test_a_rounds_config_can_be_passed_back(embedded):
+    run = embedded.new_run(config={"betas": (0.9, 0.99)})
+    twin = embedded.new_run(config=run.round(1).settings["config"])
+    assert embedded.task(twin, "a").config == {"betas": (0.9, 0.99)}

@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -11,9 +12,11 @@ import pytest
 from fedmill.storage import s3
 from fedmill.storage.blobs import open_store
 from fedmill_client.errors import Invalid, Unavailable
-from tests.support.processes import free_port
+from tests.support.daemons import Authority, Nginx
+from tests.support.processes import free_port, wait_until
 from tests.support.programs import require
 from tests.support.seaweedfs import SeaweedFS
+from tests.support.stacks import Stack, run_fedmill
 
 LARGE = 2 * s3.PART_BYTES + 12_345  # Three parts, the last one short.
 
@@ -211,3 +214,65 @@ def test_an_empty_variable_counts_as_unset(open_s3):
     store = open_s3(AWS_ENDPOINT_URL_S3="", AWS_SESSION_TOKEN="")
     data = put(store, "updates/a")
     assert read(store.source("updates/a", 100), 0, 100) == data
+
+
+def test_a_private_authority_is_trusted_through_aws_ca_bundle(seaweedfs, open_s3, tmp_path):
+    authority = Authority(tmp_path)
+    certificate = authority.issue(tmp_path / "s3.pem")
+    text = f"""server {{ listen LISTEN ssl; ssl_certificate {certificate}; ssl_certificate_key {certificate};
+        location / {{ proxy_pass {seaweedfs[1]["AWS_ENDPOINT_URL"]}; proxy_set_header Host $http_host; }} }}"""
+    with Nginx(tmp_path, text) as nginx:
+        with pytest.raises(Unavailable):
+            put(open_s3(AWS_ENDPOINT_URL=f"https://{nginx.address}"), "updates/a")
+        store = open_s3(AWS_ENDPOINT_URL=f"https://{nginx.address}", AWS_CA_BUNDLE=str(authority.path))
+        assert put(store, "updates/a") == b"".join(store.stream("updates/a", 0, 100))
+    with pytest.raises(Invalid, match="cannot read AWS_CA_BUNDLE"):
+        open_s3(AWS_CA_BUNDLE=str(tmp_path / "missing"))
+
+
+@pytest.mark.parametrize(("status", "seconds"), [(429, 2), pytest.param(503, 20, marks=pytest.mark.long)])
+def test_throttling_is_waited_out(seaweedfs, open_s3, tmp_path, status, seconds):
+    data, throttle = put(open_s3(), "updates/a"), tmp_path / "throttle"
+    text = f"""server {{ listen LISTEN; client_max_body_size 0;
+        if (-f {throttle}) {{ return {status} "<Error><Code>SlowDown</Code></Error>"; }}
+        location / {{ proxy_pass {seaweedfs[1]["AWS_ENDPOINT_URL"]}; proxy_set_header Host $http_host; }} }}"""
+    with Nginx(tmp_path, text) as nginx, ThreadPoolExecutor(8) as pool:
+        store = open_s3(AWS_ENDPOINT_URL=nginx.url)
+        throttle.touch()
+        calls = [
+            pool.submit(lambda: b"".join(store.stream("updates/a", 0, 100)) == data),
+            pool.submit(lambda: list(store.keys("updates")) == ["updates/a"]),
+            pool.submit(put, store, "models/small"),
+            pool.submit(put, store, "models/large", LARGE),
+            pool.submit(lambda: store.delete(["other/a"]) is None),
+        ]
+        time.sleep(seconds)
+        assert not any(call.done() for call in calls)
+        throttle.unlink()
+        assert all(call.result() for call in calls)
+
+
+def test_a_coordinator_without_its_store_is_not_ready_and_says_why(seaweedfs, tmp_path):
+    server, variables = seaweedfs
+    with Stack(tmp_path, env=variables | {"FEDMILL_STORAGE_URL": "s3://made-later/blobs"}) as stack:
+        wait_until(lambda: stack.http.get("/readyz").status_code == 503)
+        run = stack.admin.runs.create({"name": "early", "rounds": 1, "sites": ["a"]})
+        assert "it waits for the blob store (The S3 store refused a request: " in run.waiting_for
+        (line, *_) = [line for line in stack.coordinator.output().splitlines() if "dependency.down" in line]
+        assert "made-later" in line
+
+        server.create_bucket("made-later")
+        wait_until(lambda: stack.http.get("/readyz").is_success)
+        assert run.refresh().waiting_for == "Waiting for its initial model."
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause", "remedy"),
+    [
+        ({"AWS_SECRET_ACCESS_KEY": "wrong"}, "SignatureDoesNotMatch", "Check AWS_ACCESS_KEY_ID"),
+        ({"FEDMILL_STORAGE_URL": "s3://no-such-bucket"}, "NoSuchBucket", "Create the bucket"),
+    ],
+)
+def test_the_doctor_names_what_is_wrong_with_a_bucket(seaweedfs, changes, cause, remedy):
+    ended = run_fedmill("doctor", env=seaweedfs[1] | changes)
+    assert (ended.returncode, cause in ended.stdout, remedy in ended.stdout) == (7, True, True), ended.stdout

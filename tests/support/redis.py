@@ -36,5 +36,9 @@ class Redis(Process):
         with self._connect() as client:
             client.flushall()
 
+    def has_waiting_client(self):
+        with self._connect() as client:
+            return any(other["cmd"] == "brpop" for other in client.client_list())
+
     def _connect(self):
         return redis.Redis.from_url(self.url, socket_timeout=10)

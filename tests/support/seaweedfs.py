@@ -59,9 +59,9 @@ class SeaweedFS(Process):
         except httpx.HTTPError:
             return False
 
-    def create_bucket(self):
+    def create_bucket(self, name=None):
         """Create an empty bucket and return the environment variables that point fedmill at it."""
-        name = f"test-{secrets.token_hex(6)}"
+        name = name or f"test-{secrets.token_hex(6)}"
         self._ask("POST", "filer", f"/buckets/{name}/")
         return self._keys | {
             "FEDMILL_STORAGE_URL": f"s3://{name}/blobs",

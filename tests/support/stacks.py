@@ -97,10 +97,12 @@ class Stack:
         log = self.directory / f"coordinator-{next(self._numbers)}.log"
         return self._exits.enter_context(Coordinator(self.env, log, descriptors=self._descriptors))
 
-    def add_worker(self, *arguments):
+    def add_worker(self, *arguments, env=None):
         log = self.directory / f"worker-{next(self._numbers)}.log"
         self.workers.append(
-            self._exits.enter_context(Process([*FEDMILL, "worker", *arguments], self.env, log=log))
+            self._exits.enter_context(
+                Process([*FEDMILL, "worker", *arguments], self.env | (env or {}), log=log)
+            )
         )
         worker = self.workers[-1]
         worker.wait_until(lambda: "worker.started" in worker.output(), timeout=90, what="the worker to start")

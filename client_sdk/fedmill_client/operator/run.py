@@ -125,14 +125,14 @@ class Run(RunFields):
         self._connection.call("DELETE", self._route("aliases", alias), repeatable=False)
 
     def round(self, number: int) -> Round:
-        return Round(self._connection.call("GET", self._route("rounds", number)))
+        return _round(self._connection.call("GET", self._route("rounds", number)))
 
     def rounds(self, *, after: int = 0) -> list[Round]:
-        return [Round(item) for item in self._connection.items(self._route("rounds"), cursor=after)]
+        return [_round(item) for item in self._connection.items(self._route("rounds"), cursor=after)]
 
     def close_round(self, number: int) -> Round:
         """Stops waiting for an open round's missing sites, and aggregates the updates that it has."""
-        return Round(self._connection.call("POST", self._route("rounds", number, "close")))
+        return _round(self._connection.call("POST", self._route("rounds", number, "close")))
 
     def tasks(self, round: int) -> list[TaskRecord]:
         """A round's train tasks, with each site's progress, update, failure or rejection."""
@@ -203,6 +203,10 @@ class Run(RunFields):
 
     def _model(self, fields: Mapping[str, Any]) -> Model:
         return Model(fields, self.name, self.spec["local"], self._context)
+
+
+def _round(fields: Mapping[str, Any]) -> Round:
+    return Round({**fields, "settings": with_marked_config(fields["settings"])})
 
 
 def poll(is_done: Callable[[], bool], timeout: float | None, complaint: Callable[[], str]) -> None:

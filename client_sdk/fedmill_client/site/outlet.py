@@ -96,7 +96,7 @@ class Outlet:
         return any(tensor in (name, None) and matches(name, self.never_send) for name in needed)
 
     def _figures(self, task: TaskFields, answer: Answer) -> Json:
-        bare = list(map(unwrapped, self.never_send))
+        bare = [pattern for pattern in map(unwrapped, self.never_send) if pattern.strip("*")]
         extras = forms.without_keys(
             answer.extras, lambda name: matches(name, self.never_send) or matches(unwrapped(name), bare)
         )

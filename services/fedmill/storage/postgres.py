@@ -50,13 +50,16 @@ def libpq_url(text: str) -> URL:
     except psycopg.Error:
         raise ValueError from None  # Its message repeats the password.
     user, password, database = (parts.pop(key, None) for key in ("user", "password", "dbname"))
-    if "port" in parts and "," not in parts["port"]:
-        parts["port"] = ",".join([parts["port"]] * len(parts.get("host", "").split(",")))
     return URL.create("postgresql", user, password, database=database, query=parts)
 
 
 class Postgres:
     def __init__(self, url: URL) -> None:
+        host, port = url.query.get("host"), url.query.get("port")
+        if isinstance(host, str) and isinstance(port, str) and "," not in port:
+            url = url.update_query_dict(
+                {"port": ",".join(port for _ in host.split(","))}
+            )  # As libpq reads it.
         self._defaults = {name: value for name, value in DEFAULTS.items() if name not in url.query}
         self.writer = self._engine(url, isolation_level="READ COMMITTED")
         self.reader = self._engine(url, isolation_level="AUTOCOMMIT", pool_recycle=READER_AGE_SECONDS)

@@ -23,7 +23,7 @@ from fedmill.storage.database import as_transient, parse_url, sqlite_engine
 from fedmill.storage.outages import BlobsUnavailable, Dependency, Outages, cause_of
 from fedmill.storage.signals import CHANNEL, Signals
 from fedmill.storage.tables import Installation
-from fedmill_client.errors import Conflict, StorageFull, Transient, Unavailable
+from fedmill_client.errors import Conflict, Invalid, StorageFull, Transient, Unavailable
 
 HOLD = "hold"
 """While this folder of the blob store has anything in it, a backup is under way and no blob is deleted."""
@@ -97,7 +97,10 @@ class Store:
         if self.is_postgres:
             from fedmill.storage.postgres import Postgres
 
-            self._postgres = Postgres(self.url)
+            try:
+                self._postgres = Postgres(self.url)
+            except exc.ArgumentError as error:
+                raise Invalid(f"FEDMILL_DATABASE_URL cannot be used: {error}") from None
             self._writer, self._reader = self._postgres.writer, self._postgres.reader
         else:
             self._writer, self._reader = (sqlite_engine(self.url, writes=writes) for writes in (True, False))
@@ -212,11 +215,11 @@ class Store:
         """Writes a small blob, reads it back and deletes it. It needs no database, and no backup holds it."""
         key = _new_key(PROBES)
         with self.scratch_file() as file:
+            self.is_held()  # First, since some stores create a bucket that is written to.
             file.write_bytes(b"probe")
             self.blobs.put(key, file)
             try:
                 b"".join(self.blobs.stream(key, 0, len(b"probe")))
-                self.is_held()
             finally:
                 self.blobs.delete([key])
         self.outages.clear(Dependency.BLOBS)

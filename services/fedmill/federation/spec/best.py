@@ -1,6 +1,7 @@
 """The spec's ``best``, and which way is better for a metric of a given name."""
 
 import re
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
@@ -20,6 +21,7 @@ _HIGHER_IS_BETTER = frozenset(
 )
 _LOWER_PHRASES = re.compile(r"\b(false (positives?|negatives?|discovery|alarms?)|miss rate|bits per)\b")
 _NEGATION = ("neg", "negative", "negated", "minus")
+_OF_A_CLASS = ("sampling", "sample", "samples", "class", "pair", "pairs", "examples")
 
 
 def direction(metric: str) -> Literal["max", "min"]:
@@ -28,12 +30,16 @@ def direction(metric: str) -> Literal["max", "min"]:
     # A false negative rate or a negative predictive value is about a class, and has no sign to flip.
     if _LOWER_PHRASES.search(" ".join(words)):
         return "min"
+    if re.search(r"(?<![a-z0-9])d2(?![a-z0-9])", metric.lower()):  # The share of some loss that is explained.
+        return "max"
     is_lower = not _LOWER_IS_BETTER.isdisjoint(words)
     if not _HIGHER_IS_BETTER.isdisjoint(words):
         # A dice loss is a loss, but the AUC of a risk, or of detecting errors, is an AUC.
         is_lower = "loss" in words or words[-1] in _LOSSES
     is_signed = is_lower or bool({"likelihood", "loglikelihood", "loglik", "elbo"} & set(words))
-    is_negated = is_signed and any(word in _NEGATION for word in words[:-1])
+    is_negated = is_signed and any(
+        word in _NEGATION and after not in _OF_A_CLASS for word, after in pairwise(words)
+    )
     return "min" if is_lower != is_negated else "max"
 
 
