@@ -37,7 +37,7 @@ MODEL = {"w": np.zeros(MIB, np.float32)}
 
 
 def loads(
-    token: str, run: str, task: str, closed_task: str
+    token: str, run: str, task: str, closed_task: str, only: str
 ) -> dict[str, tuple[int, Callable[[int], bytes], bool]]:
     """For each kind: its connections, what one sends at its n-th try, and whether it then reads the answer."""
 
@@ -61,7 +61,7 @@ def loads(
     update, report = f"PUT /v1/tasks/{task}/update?examples=1", f"PUT /v1/tasks/{task}/report"
     in_header = file_of(MODEL, extras='{"a":[' + "[]," * 300_000 + "0]}")[:-1]
     costly = json.dumps({"examples": 1, "extras": {"a": [[]] * 300_000}}, separators=(",", ":")).encode()
-    return {
+    kinds = {
         "Unfinished JSON bodies of 4 MiB": (400, always(report, b" " * (4 * MIB - 9), 4 * MIB), True),
         "Unfinished small uploads": (510, always(update, b"x", 100_000), True),
         "Headers of 16 MiB": (8, always(update, header(1_350_000)), True),
@@ -80,6 +80,7 @@ def loads(
         "Downloads that are never read": (40, always(f"GET /v1/runs/{run}/models/v0/weights"), False),
         "Silent connections": (600, lambda _: b"", True),
     }
+    return {kind: load for kind, load in kinds.items() if only.lower() in kind.lower()}
 
 
 def be_hostile(
@@ -140,7 +141,7 @@ def honest_rounds(stack: Stack, rounds: int, statuses: Counter[int]) -> list[flo
     return [(round.ended_at - round.opened_at).total_seconds() for round in run.rounds()]
 
 
-def measure(stack: Stack, rounds: int) -> bool:
+def measure(stack: Stack, rounds: int, only: str) -> bool:
     statuses: Counter[int] = Counter()
     calm = honest_rounds(stack, 10, statuses)
     closed, run = (stack.new_run(MODEL, sites=["hostile"]) for _ in range(2))
@@ -148,7 +149,7 @@ def measure(stack: Stack, rounds: int) -> bool:
     closed.cancel()
     coordinator, context = psutil.Process(stack.coordinator.pid), multiprocessing.get_context("spawn")
     stop, results = context.Event(), context.Queue()
-    names = (stack.token("hostile"), run.name, task, closed_task)
+    names = (stack.token("hostile"), run.name, task, closed_task, only)
     hostile = context.Process(
         target=be_hostile, args=(stack.coordinator.port, names, stop, results), daemon=True
     )
@@ -168,7 +169,7 @@ def measure(stack: Stack, rounds: int) -> bool:
 
     heading("The hostile site's load", "Connections", "Outcomes")
     kinds = loads(*names)
-    for kind, outcomes in results.get().items():
+    for kind, outcomes in results.get(timeout=60).items():
         row(
             kind,
             kinds[kind][0],
@@ -192,6 +193,11 @@ def measure(stack: Stack, rounds: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument(
+        "--only",
+        default="",
+        help="the loads with this in their name, which then have the token's whole share",
+    )
     parser.add_argument("--postgres", action="store_true", help="in place of SQLite")
     options = parser.parse_args()
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -199,7 +205,9 @@ def main() -> int:
     with ExitStack() as exits:
         directory = exits.enter_context(tempfile.TemporaryDirectory(prefix="fedmill-hostile-"))
         postgres = exits.enter_context(Postgres(directory)) if options.postgres else None
-        return not measure(exits.enter_context(Stack(directory, postgres, descriptors=1024)), options.rounds)
+        return not measure(
+            exits.enter_context(Stack(directory, postgres, descriptors=1024)), options.rounds, options.only
+        )
 
 
 if __name__ == "__main__":

@@ -125,14 +125,18 @@ def task_state(task: Record) -> str:
     return "refused" if task.rejection else "training" if task.kind == "train" else "evaluating"
 
 
+def _repeats(times: int) -> str:
+    return f" ({times:,} times in all)" if times > 1 else ""
+
+
 def task_note(task: Record) -> str | None:
     """The most pressing thing that is known of a task."""
     if task.state == "failed":
         field = task.failure["field"]
-        return f"{task.failure['reason']}{f' (field {field})' if field else ''}"
+        return f"{task.failure['reason']}{f' (field {field})' if field else ''}{_repeats(task.get('failures', 0))}"
     if task.rejection:
         earlier = "refused earlier, " if task.state == "answered" else ""
-        return f"{earlier}{task.rejection['code']}: {task.rejection['detail']}"
+        return f"{earlier}{task.rejection['code']}: {task.rejection['detail']}{_repeats(task.get('rejections', 0))}"
     if task.progress and task.state == "open":
         progress = Record(task.progress)
         share = None if progress.fraction is None else f"{progress.fraction:.0%}"

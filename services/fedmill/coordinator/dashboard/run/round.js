@@ -116,11 +116,14 @@ function standingOf({ state, rejection }) {
   return state === "open" ? "training" : "no answer";
 }
 
+const repeats = (times) => times > 1 && muted(` (${plural(times, "time")} in all)`);
+
 function siteRow({ key, site, standing, task }) {
   const progress = standing === "training" && task.progress;
   const why = {
-    failed: () => [task.failure.reason, task.failure.field && muted(` (field ${task.failure.field})`)],
-    rejected: () => [task.rejection.detail, " ", h("code", null, task.rejection.code)],
+    failed: () => [task.failure.reason, task.failure.field && muted(` (field ${task.failure.field})`),
+      repeats(task.failures)],
+    rejected: () => [task.rejection.detail, " ", h("code", null, task.rejection.code), repeats(task.rejections)],
     training: () => task.progress?.message,
   }[standing]?.();
   return h("li.site", { key },

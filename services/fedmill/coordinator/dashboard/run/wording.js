@@ -20,6 +20,8 @@ const SENTENCES = {
   "round.failed": ({ round, reason }) => `Round ${round} failed${because(reason)}`,
   "round.opened": ({ round }) => `Round ${round} opened`,
   "round.overdue": ({ round, accepted }) => `Round ${round} is overdue with ${plural(accepted, "update")}`,
+  "round.retried": ({ round, device, reason }) =>
+    `Round ${round} is aggregated anew ${device === "cpu" ? "on the CPU" : "in smaller tiles"}${because(reason)}`,
   "run.cancelled": ({ reason }) => `Run cancelled${because(reason)}`,
   "run.changed": ({ changes }) => `Spec changed: ${JSON.stringify(changes)}`,
   "run.created": () => "Run created",
@@ -41,6 +43,6 @@ export const wording = ({ kind, detail }) => SENTENCES[kind]?.(detail) ?? `${kin
 
 export function toneOfEvent({ kind }) {
   if (/\.(failed|differs)$/.test(kind)) return "bad";
-  if (/\.(rejected|overdue|paused|rolled_back|cancelled)$/.test(kind)) return "warning";
+  if (/\.(rejected|overdue|retried|paused|rolled_back|cancelled)$/.test(kind)) return "warning";
   return /\.(completed|finished|confirmed)$/.test(kind) ? "good" : "neutral";
 }
