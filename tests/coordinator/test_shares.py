@@ -60,6 +60,23 @@ def test_unfinished_json_bodies_are_refused_beyond_sixteen(stack, greedy):
         assert_others_are_served(stack)
 
 
+@pytest.mark.parametrize(
+    ("route", "body", "status"),
+    [
+        ("progress", b"{}".ljust(4 * MIB), 200),
+        ("progress", b'{"unknown": "%s"}' % (b"x" * 3 * MIB), 422),
+        ("update?examples=1", with_header(b"{".ljust(4 * MIB)), 422),
+    ],
+    ids=range(3),
+)
+def test_a_body_is_freed_once_it_is_answered(stack, greedy, route, body, status):
+    _, task, token = greedy
+    site, before = stack.raw(token), memory(stack)
+    for _ in range(50):
+        assert site.put(f"/v1/tasks/{task.id}/{route}", content=body).status_code == status
+        assert memory(stack) - before < 120 * MIB
+
+
 def test_small_unfinished_uploads_leave_descriptors_for_others(stack, greedy):
     _, task, token = greedy
     with ExitStack() as held:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -83,6 +84,7 @@ class Join(Generic[T]):
             return work.result()
         except FedmillError as error:
             refusal = error
+            traceback.clear_frames(error.__traceback__)  # They hold its buffers.
         except Exception:
             log.exception("request.crashed")
             refusal = FedmillError("a fault in fedmill while it joined the parts; see its log")
