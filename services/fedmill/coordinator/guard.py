@@ -1,6 +1,5 @@
 """Checks each request under ``/v1``: its token, its rate, its role, and only then its body."""
 
-import traceback
 import uuid
 from collections.abc import Callable, Coroutine
 from contextlib import nullcontext
@@ -61,8 +60,7 @@ class GuardedRoute(APIRoute):
                             **skipped,
                         )
                     response = problems.answer(error)
-                    # Its frames hold the body, in cycles that the collector would be slow to find.
-                    traceback.clear_frames(error.__traceback__)
+                    problems.free_frames(error)
                 except Exception:
                     if (skipped := _may_log(request, "crashed")) is not None:
                         log.exception("request.crashed", route=self.name, **skipped)

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from fastapi import Response
 
+from fedmill.coordinator import problems
 from fedmill.coordinator.call import Call
 from fedmill.federation.uploads import joins, parts
 from fedmill.logs import log
@@ -84,7 +84,7 @@ class Join(Generic[T]):
             return work.result()
         except FedmillError as error:
             refusal = error
-            traceback.clear_frames(error.__traceback__)  # They hold its buffers.
+            problems.free_frames(error)
         except Exception:
             log.exception("request.crashed")
             refusal = FedmillError("a fault in fedmill while it joined the parts; see its log")

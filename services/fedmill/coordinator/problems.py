@@ -1,6 +1,7 @@
 """Errors as RFC 9457 problem documents."""
 
 import math
+import traceback
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -46,6 +47,13 @@ def answer(error: FedmillError) -> JSONResponse:
         headers["Retry-After"] = str(max(math.ceil(error.retry_after), 1))
     fields = {} if error.tensor is None else {"tensor": error.tensor}
     return problem(error.status, error.code, error.detail, headers, **fields)
+
+
+def free_frames(error: BaseException | None) -> None:
+    """A refusal's frames hold the request's body, in cycles that the collector would be slow to find."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def invalid_request(error: RequestValidationError, body_type: Any) -> Invalid:
