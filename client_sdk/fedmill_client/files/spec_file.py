@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
 from fedmill_client.errors import InvalidSpec
-from fedmill_client.wire.strict_json import without_repeats
+from fedmill_client.files.yaml_loader import Loader
+from fedmill_client.wire.strict_json import MAX_DEPTH, without_repeats
 
 # What people's slips look like, in the line at which a parser gave up or in the one before it.
 _FENCE = {r"^\s*```": "this is a Markdown fence; remove it, and the one that goes with it"}
@@ -32,43 +33,6 @@ _JSON_SLIPS = {
 }
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads scalars as YAML 1.2 and JSON do: ``1e-5`` is a number, and ``no``, ``007`` and dates are text."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, value in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise _refusal(key, f"the key {key.value!r} is given twice")
-                seen.add(key.value)
-                if node.flow_style and value.start_mark.index == value.end_mark.index:
-                    # YAML would read {lr:0.05} as a key alone, and {lr: 0,05} as 0 and a key alone.
-                    raise _refusal(
-                        key, f"{key.value!r} has no value; write entries as in {{lr: 0.05, epochs: 2}}"
-                    )
-        return super().construct_mapping(node, deep)
-
-    def construct_scalar(self, node: Any) -> Any:
-        if node.style is None and re.fullmatch(r"[-+]?\d[\d.]*,\d+", node.value):
-            raise _refusal(
-                node, f"{node.value} is ambiguous; write a number as 0.05 or 1000, and text in quotes"
-            )
-        return super().construct_scalar(node)
-
-
-for _tag, _pattern in {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0|[1-9][0-9]*(_[0-9]{3})*)",
-    "float": r"[-+]?(\.[0-9]+|[0-9]+\.[0-9]*)([eE][-+]?[0-9]+)?|[-+]?[0-9]+[eE][-+]?[0-9]+",
-    "merge": r"<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
-
-
 def read_spec(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
@@ -80,7 +44,8 @@ def read_spec(path: Path) -> dict[str, Any]:
         if path.suffix.lower() == ".json":
             document = json.loads(content, object_pairs_hook=without_repeats)
         else:
-            document = yaml.load(content, _Loader)
+            document = yaml.load(content, Loader)
+        _check_depth(document)
     if not isinstance(document, dict):
         raise InvalidSpec(f"{path} must hold keys with their values, such as `rounds: 20`")
     document.pop("$schema", None)
@@ -90,11 +55,18 @@ def read_spec(path: Path) -> dict[str, Any]:
 def read_value(text: str, source: str) -> Any:
     """One value, as it would be read from a spec file."""
     with _reporting(source):
-        return yaml.load(text, _Loader)
+        value = yaml.load(text, Loader)
+        _check_depth(value)
+    return value
 
 
-def _refusal(node: yaml.Node, problem: str) -> yaml.YAMLError:
-    return yaml.constructor.ConstructorError(None, None, problem, node.start_mark)
+def _check_depth(value: Any, depth: int = 0) -> None:
+    """Aliases, and JSON, can nest more deeply than the code that takes the value can follow."""
+    if isinstance(value, dict | list | tuple):
+        if depth == MAX_DEPTH:
+            raise RecursionError
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_depth(item, depth + 1)
 
 
 @contextmanager
