@@ -115,7 +115,9 @@ def _array(column: Column, mark: str) -> NDArray[Any]:
 
     # A spreadsheet that writes an integer with an exponent has dropped digits, so that is refused too.
     column.refuse(pc.match_substring_regex(cells, r"e|\.0*[1-9]"), "is not a whole number written in full")
-    numbers = [int(cell.partition(".")[0].rstrip("-") or 0) for cell in cells.to_pylist()]
+    # Python refuses to read thousands of digits, and 21 are beyond every range already.
+    cells = pc.replace_substring_regex(cells, r"^(-?)0*(\d{0,21}).*", r"\10\2")
+    numbers = [int(cell) for cell in cells.to_pylist()]
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     column.refuse(
         pa.array([not low <= number <= high for number in numbers]), f"is beyond the range of {name}"
