@@ -1,7 +1,5 @@
 """Generated requests to every route find no 500 and no answer that departs from the OpenAPI document."""
 
-import os
-
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
@@ -13,7 +11,6 @@ from schemathesis.specs.openapi import checks
 from tests.support.files import file_of, w
 from tests.support.stacks import ADMIN_TOKEN, Stack
 
-EXAMPLES = int(os.environ.get("CONFORMANCE_EXAMPLES", "4"))
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -39,14 +36,20 @@ def things_that_exist(stack, operation):
     if operation.path.endswith(("rollback", "resume")):
         run.pause()
     if operation.path.endswith("stream"):
-        run.cancel()
+        # A stream ends only with its run, and a generated name may be that of a run that a request created.
+        for other in stack.admin.runs.list():
+            if other.ended_at is None:
+                other.cancel()
     if "initial" in operation.path:
         run = stack.admin.runs.create({"name": f"{run.name}-bare", "rounds": 1, "sites": ["a"]})
     name = stack.admin.tokens.create(run.name, "viewer").name if "tokens" in operation.path else "v1"
     return {"run": run.name, "id": task.id, "name": name, "number": 1, "alias": "production"}
 
 
-def test_every_route_keeps_to_its_schema(stack):
+@pytest.mark.parametrize(
+    "examples", [4, pytest.param(50, marks=[pytest.mark.long, pytest.mark.timeout(900)])]
+)
+def test_every_route_keeps_to_its_schema(stack, examples):
     schema = schemathesis.openapi.from_dict(stack.http.get("/openapi.json").json())
     succeeded = set()
     for result in schema.get_all_operations():
@@ -56,15 +59,15 @@ def test_every_route_keeps_to_its_schema(stack):
         existing = things_that_exist(stack, operation) if "{" in operation.path else {}
         for mode in GenerationMode:
             if mode is GenerationMode.POSITIVE or operation.body or operation.query:
-                succeeded |= exercise(stack, operation, mode, headers, existing)
+                succeeded |= exercise(stack, operation, mode, headers, existing, examples)
     assert len(succeeded) > 35
 
 
-def exercise(stack, operation, mode, headers, existing):
+def exercise(stack, operation, mode, headers, existing, examples):
     succeeded = set()
 
     @settings(
-        max_examples=EXAMPLES,
+        max_examples=examples,
         derandomize=True,
         deadline=None,
         database=None,
