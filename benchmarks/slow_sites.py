@@ -18,7 +18,7 @@ import torch
 from torch import nn
 
 from benchmarks.tables import heading, row
-from fedmill.simulation.digits import Examples, accuracy, network, split, train
+from benchmarks.torch_training import Examples, accuracy, network, split, train
 from fedmill_client import Client, Run
 from tests.support.stacks import Stack
 

@@ -14,8 +14,8 @@ from torch import nn
 
 import fedmill
 from benchmarks.tables import heading, row
+from benchmarks.torch_training import Examples, accuracy, train
 from examples.fashion_mnist.images import parse_with_data, split
-from fedmill.simulation.digits import Examples, accuracy, train
 
 SITES = [f"site-{number}" for number in range(8)]
 FORMS = (None, "bf16", "int8")

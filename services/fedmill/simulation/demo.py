@@ -3,12 +3,12 @@
 import threading
 from contextlib import suppress
 
-import torch
+import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from fedmill.simulation import digits
+from fedmill.simulation import digits, network
 from fedmill.simulation.cluster import LocalCluster, local_cluster
 from fedmill.simulation.digits import Examples
 from fedmill.simulation.scheduler import Scheduler
@@ -20,7 +20,6 @@ EPOCHS, LEARNING_RATE = 3, 0.2
 
 
 def run_demo(console: Console, rounds: int, stay: bool, port: int) -> None:
-    torch.set_num_threads(1)  # The network is too small to share out.
     training, held_out = digits.split(SITES, SEED)
     console.print(_holdings(training))
     with local_cluster(None, port) as cluster:
@@ -41,7 +40,7 @@ def _federate(
     training: dict[str, Examples],
     held_out: dict[str, Examples],
 ) -> Run:
-    net = digits.network(SEED)
+    random = np.random.default_rng(SEED)
     spec = {
         "name": "digits",
         "rounds": rounds,
@@ -55,16 +54,16 @@ def _federate(
     }
 
     def handle(task: Task) -> None:
-        task.load_into(net)
+        weights = task.weights("numpy")
         if task.kind == "train":
             own = training[task.site]
-            loss = digits.train(net, own, **task.config)
-            task.submit(net, examples=len(own), metrics={"loss": loss}, share=True)
+            trained, loss = network.train(weights, own, random, **task.config)
+            task.submit(trained, examples=len(own), metrics={"loss": loss}, share=True)
         else:
             own = held_out[task.site]
-            task.report(examples=len(own), metrics={"accuracy": digits.accuracy(net, own)})
+            task.report(examples=len(own), metrics={"accuracy": network.accuracy(weights, own)})
 
-    run = cluster.admin.runs.create(spec, net)
+    run = cluster.admin.runs.create(spec, network.initial(SEED))
     columns = (TextColumn("Training over HTTP"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
         for round in progress.track(Scheduler(cluster, run, handle, 1).rounds(), total=rounds):
@@ -80,20 +79,19 @@ def _compare(console: Console, run: Run, training: dict[str, Examples], held_out
     """Each of the three makes the same number of passes over its data, from the same initial network."""
 
     def trained_on(examples: Examples) -> float:
-        net = digits.network(SEED)
-        digits.train(net, examples, epochs=EPOCHS * run.completed_rounds, lr=LEARNING_RATE)
-        return digits.accuracy(net, held_out)
+        random, epochs = np.random.default_rng(SEED), EPOCHS * run.completed_rounds
+        trained, _ = network.train(network.initial(SEED), examples, random, epochs=epochs, lr=LEARNING_RATE)
+        return network.accuracy(trained, held_out)
 
     with console.status("Training without federation, to compare"):
         alone, site = max((trained_on(examples), site) for site, examples in training.items())
         pooled = trained_on(Examples.pooled(list(training.values())))
-    federated = digits.network(SEED)
-    run.model("latest").load_into(federated)
+    federated = network.accuracy(run.model("latest").weights("numpy"), held_out)
 
     console.print(f"\n[bold]Accuracy on {len(held_out)} held-out digits")
     table = Table(box=None, show_header=False)
     table.add_row(f"one site alone ({site}, the best)", f"{alone:.1%}")
-    table.add_row("federated", f"{digits.accuracy(federated, held_out):.1%}", style="bold green")
+    table.add_row("federated", f"{federated:.1%}", style="bold green")
     table.add_row("all data pooled", f"{pooled:.1%}")
     console.print(table)
 
@@ -103,6 +101,6 @@ def _holdings(training: dict[str, Examples]) -> Table:
     for digit in range(10):
         table.add_column(str(digit), justify="right")
     for site, examples in training.items():
-        table.add_row(site, *(str(int(count) or "·") for count in examples.labels.bincount(minlength=10)))
+        table.add_row(site, *(str(count or "·") for count in np.bincount(examples.labels, minlength=10)))
     table.add_row()
     return table
