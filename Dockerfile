@@ -9,12 +9,12 @@ ENV PATH=/opt/fedmill/bin:$PATH \
 WORKDIR /src
 RUN python -m venv /opt/fedmill
 
-# torch is most of the image, so it has a layer that outlasts changes to the source. The build that pip finds
-# by itself carries the CUDA libraries, and needs only the host's driver. The versions are in PIP_CONSTRAINT.
+# Only a GPU needs torch. It is most of that image, so it has a layer that outlasts changes to the source. The build
+# that pip finds carries the CUDA libraries, and needs only the host's driver. The versions are in PIP_CONSTRAINT.
 COPY constraints.txt ./
 # hadolint ignore=DL3013
 RUN case "$DEVICE" in \
-      cpu) pip install --no-cache-dir --no-deps --index-url https://download.pytorch.org/whl/cpu torch ;; \
+      cpu) ;; \
       cuda) pip install --no-cache-dir torch ;; \
       *) echo "DEVICE must be cpu or cuda; it is $DEVICE" >&2; exit 1 ;; \
     esac
@@ -24,7 +24,7 @@ COPY client_sdk client_sdk
 COPY services services
 COPY migrations migrations
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir '.[server]'
+RUN pip install --no-cache-dir '.[server-cpu]'
 
 
 FROM python:3.11-slim-bookworm

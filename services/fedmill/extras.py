@@ -12,6 +12,8 @@ def server_extra(what: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise Invalid(
-            f"{what} needs {error.name}, which comes with the extra `server`: install fedmill[server]"
-        ) from error
+        if error.name == "torch":
+            remedy = "`server`: install fedmill[server]"
+        else:
+            remedy = "`server-cpu`: install fedmill[server-cpu], or fedmill[server] to have torch too"
+        raise Invalid(f"{what} needs {error.name}, which comes with the extra {remedy}") from error

@@ -3,15 +3,13 @@
 import re
 import subprocess
 import sys
-import tomllib
 import zipfile
 from email import message_from_bytes
 
 import pytest
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
-from tests.deploy import image
+from tests.deploy import image, versions
 from tests.support.programs import ROOT, require
 
 PACKAGES = {"services/fedmill": "fedmill", "client_sdk/fedmill_client": "fedmill_client"}
@@ -55,22 +53,26 @@ def test_the_wheel_holds_both_packages_and_the_migrations_whole(wheel):
     assert {"fedmill/migrations/env.py", "fedmill/py.typed", "fedmill_client/py.typed"} <= expected
 
 
-def test_the_base_install_asks_for_nothing_of_the_server(wheel):
+def asked_for(wheel, extra):
     _, archive = wheel
     (metadata,) = (archive.read(name) for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
     requirements = map(Requirement, message_from_bytes(metadata).get_all("Requires-Dist"))
-    base = {item.name for item in requirements if not item.marker or item.marker.evaluate({"extra": ""})}
+    return {item.name for item in requirements if not item.marker or item.marker.evaluate({"extra": extra})}
+
+
+def test_the_base_install_asks_for_nothing_of_the_server(wheel):
+    base = asked_for(wheel, "")
     assert "numpy" in base
     assert not base & {"celery", "fastapi", "numba", "sqlalchemy", "torch"}
 
 
+def test_torch_is_all_that_server_adds_to_server_cpu(wheel):
+    assert asked_for(wheel, "server") ^ asked_for(wheel, "server-cpu") == {"torch"}
+    assert "torch" in asked_for(wheel, "server")
+
+
 def test_every_dependency_is_pinned_within_its_range():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    lines = (ROOT / "constraints.txt").read_text().splitlines()
-    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
-    extras = project["optional-dependencies"]
-    for item in map(Requirement, project["dependencies"] + extras["server"] + extras["dev"]):
-        if item.name != project["name"]:
-            pin = pins.get(canonicalize_name(item.name))
-            assert pin is not None, f"{item} is not pinned: run `make constraints`"
-            assert pin in item.specifier
+    pins = versions.pinned()
+    for name, item in versions.requirements("dev").items():
+        assert name in pins, f"{item} is not pinned: run `make constraints`"
+        assert pins[name] in item.specifier
