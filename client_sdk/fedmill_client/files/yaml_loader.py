@@ -24,7 +24,7 @@ class Loader(yaml.SafeLoader):
     def scan_flow_scalar(self, style: str) -> Any:
         """Joins the two escapes in which JSON writes a character such as an emoji."""
         try:
-            token = super().scan_flow_scalar(style)  # type: ignore[no-untyped-call]
+            token = super().scan_flow_scalar(style)
             token.value = token.value.encode("utf-16-le", "surrogatepass").decode("utf-16-le")
         except (OverflowError, ValueError):
             problem = "an escape in these quotes names no character"
