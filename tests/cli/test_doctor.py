@@ -60,3 +60,10 @@ def test_a_certificates_remaining_days_are_shown(tmp_path):
 def test_at_a_site_only_the_way_to_the_coordinator_is_tried():
     code, found = doctor(FEDMILL_URL=f"http://127.0.0.1:{free_port()}", FEDMILL_TOKEN="any")
     assert (code, list(found), "HTTPS_PROXY" in found["coordinator"]) == (7, ["coordinator"], True)
+
+
+@pytest.mark.parametrize("command", [["serve", "--port", "0"], ["demo"]])
+def test_serve_and_the_demo_refuse_a_device_that_is_not_there(command):
+    ended = run_fedmill(*command, "--device", "cuda:99")
+    assert (ended.returncode, "Traceback" in ended.stderr) == (1, False)
+    assert "device cuda:99" in ended.stderr.splitlines()[-1]

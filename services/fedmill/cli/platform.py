@@ -1,4 +1,4 @@
-"""The commands that run the platform itself. They need the extra ``server``."""
+"""The commands that run the platform itself. They need the extra ``server-cpu`` or ``server``."""
 
 import gc
 import os
@@ -112,12 +112,13 @@ def demo(
         bool, typer.Option("--stay", help="Keep the coordinator up, to show the dashboard.")
     ] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, show_default="any that is free")] = 0,
+    device: Device = "auto",
 ) -> None:
     """Train a real model across eight sites over HTTP, and compare it with training alone and pooled."""
     with server_extra("fedmill demo"):
         from fedmill.simulation.demo import run_demo
 
-    run_demo(Console(highlight=False), rounds, stay, port)
+    run_demo(Console(highlight=False), rounds, stay, port, device)
 
 
 def _settings(data_dir: Path | None) -> "Settings":

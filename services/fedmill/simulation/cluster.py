@@ -45,13 +45,13 @@ class LocalCluster:
 
 
 @contextmanager
-def local_cluster(data_dir: Path | None, port: int = 0, **client_options: Any) -> Iterator[LocalCluster]:
+def local_cluster(data_dir: Path | None, port: int = 0, device: str = "auto", **client_options: Any) -> Iterator[LocalCluster]:
     with tempfile.TemporaryDirectory(prefix="fedmill-") as scratch:
         # Not from the environment, whose settings may be those of a real deployment.
         settings = Settings.model_construct(
             data_dir=data_dir or Path(scratch, "data"), requests_per_second=1e9
         )
-        with Server(settings, port=port).in_background() as server:
+        with Server(settings, port=port, device=device).in_background() as server:
             cluster = LocalCluster(server, Path(scratch, "cache"), client_options)
             with cluster.admin:
                 yield cluster
