@@ -50,6 +50,7 @@ class TaskFields(Record):
     kind: Literal["train", "evaluate"]
     state: str
     run: str
+    run_id: int
     site: str
     round: int | None
     completed_rounds: int

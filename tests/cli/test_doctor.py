@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.support.daemons import Authority
 from tests.support.postgres import Postgres
 from tests.support.processes import free_port

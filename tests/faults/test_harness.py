@@ -9,7 +9,9 @@ from tests.support.programs import require
 from tests.support.stacks import Stack
 
 
-@pytest.mark.parametrize("variant", ["embedded+async", "distributed+sharded+int8"])
+@pytest.mark.parametrize(
+    "variant", ["embedded+async", pytest.param("distributed+sharded+int8", marks=pytest.mark.long)]
+)
 def test_nothing_is_lost_under_one_fault_of_each_kind(tmp_path, variant):
     kinds = faults.EMBEDDED
     if "distributed" in variant:

@@ -187,7 +187,7 @@ def test_a_run_whose_plugin_has_been_uninstalled_says_so_and_can_still_be_read_a
 def test_a_worker_that_cannot_see_the_files_costs_the_round_nothing(distributed):
     run = distributed.new_run(sites=["a"])
     task, blobs = distributed.task(run, "a"), distributed.data_dir / "blobs"
-    (folder,) = (path for path in blobs.iterdir() if path.name != "scratch")
+    (folder,) = (path for path in blobs.iterdir() if path.name not in ("scratch", "probes"))
     distributed.workers[0].freeze()
     try:
         task.submit(w(1, 2), examples=1)

@@ -6,6 +6,7 @@ import pytest
 from tests.support.stacks import Stack
 from tests.worker.faulty_gpu import FaultyGpu
 
+pytestmark = pytest.mark.long
 WIDTH = 1 << 18
 UPDATES = {
     site: {"w": np.random.default_rng(seed).normal(size=WIDTH).astype(np.float32)}
@@ -110,7 +111,6 @@ def test_the_shards_of_a_round_run_on_one_kind_of_device_even_if_that_kind_goes(
     np.testing.assert_allclose(stranded.model().weights()["w"], np.tile(MEAN, 3), rtol=1e-6)
 
 
-@pytest.mark.long
 def test_serve_restarts_itself_after_a_sticky_error_and_in_the_end_uses_the_cpu(tmp_path):
     gpu = FaultyGpu(tmp_path)
     gpu.behave(fail_times=2)

@@ -45,7 +45,9 @@ class LocalCluster:
 
 
 @contextmanager
-def local_cluster(data_dir: Path | None, port: int = 0, device: str = "auto", **client_options: Any) -> Iterator[LocalCluster]:
+def local_cluster(
+    data_dir: Path | None, port: int = 0, device: str = "auto", **client_options: Any
+) -> Iterator[LocalCluster]:
     with tempfile.TemporaryDirectory(prefix="fedmill-") as scratch:
         # Not from the environment, whose settings may be those of a real deployment.
         settings = Settings.model_construct(
