@@ -87,7 +87,8 @@ class Coordinator(FastAPI):
         self.mount("/docs", public.SWAGGER_FILES)
 
     def close(self) -> None:
-        for pool in (self.database.site_pool, self.database.operator_pool, self.transfers.pool):
+        database, transfers = self.database, self.transfers
+        for pool in (database.site_pool, database.operator_pool, transfers.pool, transfers.parsers):
             pool.close()
 
     def openapi(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reads request bodies, with limits on their size and on how long they may stall."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
@@ -18,6 +19,7 @@ MAX_JSON_BYTES = 4 << 20
 MAX_JSON_VALUES = 1_200_000
 SMALL_JSON_VALUES = 1000
 BATCH_BYTES = 1 << 20
+TURN_SECONDS = 0.05
 
 
 class _Parsed(Request):
@@ -52,7 +54,7 @@ async def as_json(call: Call) -> AsyncIterator[Request]:
             await stack.enter_async_context(call.share.large_body_turn)
         call.share.pay_for_values(values)
         document = (
-            await call.transfers.pool.run(partial(strict_json.loads, body, "the body")) if body else None
+            await call.transfers.parsers.run(partial(strict_json.loads, body, "the body")) if body else None
         )
         yield _Parsed(call.request, body, document)
 
@@ -79,18 +81,30 @@ async def spool(
         call.transfers.slot(call.caller.name, _stated_size(call) if stored is None else None),
         closing(Spool(call.database.store, inspect)) as target,
     ):
+        batch = b""
         if stored is None:
             async for batch, more in _batches(call, limit):
                 if more:
                     await call.transfers.pool.run(partial(target.write, batch))
-            stored = iter([batch])
+        else:
+            while await call.transfers.pool.run(partial(_copy_some, stored, target)):
+                pass
 
         def write_the_rest() -> T:
-            for chunk in stored:
-                target.write(chunk)
+            target.write(batch)
             return finish(target)
 
         return await call.transfers.pool.run(write_the_rest)
+
+
+def _copy_some(chunks: Iterator[bytes], target: Spool) -> bool:
+    """Whether more may follow. A long copy gives its thread up between turns, so other transfers go on."""
+    until = time.monotonic() + TURN_SECONDS
+    for chunk in chunks:
+        target.write(chunk)
+        if time.monotonic() >= until:
+            return True
+    return False
 
 
 async def _batches(call: Call, limit: int) -> AsyncIterator[tuple[bytes, bool]]:

@@ -76,6 +76,8 @@ class Transfers:
     def __init__(self, most: int, stall_seconds: float) -> None:
         self._most, self.stall_seconds = most, stall_seconds
         self.pool = Pool("files", 16)
+        self.parsers = Pool("parsers", 16)
+        """For JSON, so that a blob store which is slow or silent holds up no request that does without it."""
         self._holders: list[str] = []
 
     @contextmanager

@@ -144,7 +144,7 @@ async def join_update_parts(
 @router.put("/tasks/{id}/report", status_code=201, **allow(Action.TAKE_PART, responses=_AGAIN))
 async def send_report(call: ThisCall, id: TaskId, body: ReportRequest, response: Response) -> Receipt:
     """Answers an evaluate task."""
-    figures = await call.transfers.pool.run(lambda: admission.well_formed(body.metrics, body.extras))
+    figures = await call.transfers.parsers.run(lambda: admission.well_formed(body.metrics, body.extras))
     is_new = await call.write_task(
         id, lambda tx, run, task: answers.accept_report(tx, run, task, body.examples, figures)
     )

@@ -33,6 +33,7 @@ async def scrape(call: ThisCall) -> Response:
         ("sites", database),
         ("operators", database.operator_pool),
         ("files", call.transfers.pool),
+        ("parsers", call.transfers.parsers),
     ):
         backlog.labels(name).set(queue.backlog)
     async with call.share.database_turns:

@@ -49,7 +49,7 @@ async def create_run(
 ) -> views.Run:
     """Creates a run from its spec. Give it its initial model next, then start it."""
     # Off the event loop: checking a spec may import plugins and run the privacy accountant.
-    prepared = await call.transfers.pool.run(lambda: commands.prepare(document))
+    prepared = await call.transfers.parsers.run(lambda: commands.prepare(document))
     return await call.write(lambda tx: views.show(tx, commands.create(tx, prepared)))
 
 
