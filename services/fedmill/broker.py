@@ -34,6 +34,18 @@ def _verified(url: str) -> str:
     return f"{address}?{urlencode(options, quote_via=quote)}"
 
 
+def _check_form(app: Celery) -> None:
+    """Celery reads the URL only at its first use. Its errors are not repeated, since they may hold the password."""
+    try:
+        with app.connection_for_write() as connection:  # This does not connect.
+            int(connection.virtual_host.removeprefix("/") or 0)
+    except (TypeError, ValueError):
+        raise Invalid(
+            "FEDMILL_BROKER_URL must have the form redis://:PASSWORD@host:port/NUMBER, with any special "
+            "character of the password percent-encoded, and only parameters that Celery knows"
+        ) from None
+
+
 def celery_app(url: str) -> Celery:
     app = Celery("fedmill", broker=_verified(url), set_as_current=False)
     app.conf.update(
@@ -62,6 +74,7 @@ def celery_app(url: str) -> Celery:
         worker_proc_alive_timeout=120,
         worker_lost_wait=0.1,
     )
+    _check_form(app)
     return app
 
 

@@ -102,3 +102,17 @@ def test_rediss_verifies_certificates_unless_the_url_says_otherwise(own_redis, h
 def test_a_misspelt_demand_for_certificates_does_not_turn_them_off():
     with pytest.raises(Invalid, match="required, optional or none"):
         Publisher("rediss://127.0.0.1?ssl_cert_reqs=requierd")
+
+
+@pytest.mark.parametrize(
+    "rest", ["127.0.0.1/jobs", "127.0.0.1:port/0", "127.0.0.1/0?colour=red", ":hunter2/x@127.0.0.1"]
+)
+def test_a_malformed_url_is_refused_at_once_without_its_password(rest):
+    with pytest.raises(Invalid, match="FEDMILL_BROKER_URL must have the form") as refusal:
+        Publisher(f"redis://{rest}")
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("rest", ["", "/", "//", "/3", ":1/0?connect_timeout=5"])
+def test_a_url_needs_no_more_than_its_host(rest):
+    Publisher(f"redis://:p%2Fss@127.0.0.1{rest}")
