@@ -144,3 +144,18 @@ def test_an_old_sqlite_is_named_with_the_remedy(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(Invalid, match=r"needs 3\.35 or later; use a newer Python"):
         store_at(f"sqlite:///{tmp_path}/fedmill.db", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ("127.0.0.1:{port}/x?sslmod=require", 'invalid connection option "sslmod"'),
+        ("127.0.0.1:{port}/x?connect_timeout=5s", "bad value for connect_timeout"),
+        ("hunter2@127.0.0.1:{port}/x", "as %40"),
+    ],
+)
+def test_a_mistake_in_the_url_is_named_without_the_password(tmp_path, rest, cause):
+    url = f"postgresql://fedmill:hunter2@{rest.format(port=free_port())}"
+    with pytest.raises(Invalid, match=cause) as refusal:
+        Store(url, tmp_path.as_uri(), tmp_path, 1).check_database()
+    assert "hunter2" not in str(refusal.value)

@@ -23,6 +23,8 @@ def parse_url(text: str) -> URL:
     except (exc.ArgumentError, ValueError):
         raise Invalid("FEDMILL_DATABASE_URL is not a URL such as postgresql://user:pass@host/name") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
+        if "@" in (url.host or "")[1:]:  # The rest of the password would be looked up, and logged, as a host.
+            raise Invalid("write an @ in the password of FEDMILL_DATABASE_URL as %40")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url.set(drivername="sqlite")
@@ -60,10 +62,13 @@ def as_transient(error: exc.SQLAlchemyError) -> Transient | None:
     if not isinstance(error, exc.DBAPIError):
         return None
     state = getattr(error.orig, "sqlstate", None)
-    if state == DISK_FULL or getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+    code = getattr(error.orig, "sqlite_errorcode", None)
+    if state == DISK_FULL or code == sqlite3.SQLITE_FULL:
         return StorageFull("the database's disk is full; nothing was lost, try again later")
     if state == NO_PRIVILEGE:
         return Unavailable("the database is unavailable: fedmill's role lacks a privilege")
+    if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+        return Unavailable("the database is unavailable: its file is damaged, or is not SQLite's")
     if error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError):
         return Unavailable("the database is unavailable")
     return None

@@ -98,7 +98,10 @@ class Postgres:
         return engine
 
     def _on_error(self, context: ExceptionContext) -> None:
-        if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+        error = context.original_exception
+        if context.connection is None and type(error) is psycopg.ProgrammingError:
+            raise Invalid(f"FEDMILL_DATABASE_URL cannot be used: {str(error).strip()}")
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
             context.is_disconnect = True
             self.reader.dispose()
 
