@@ -1,5 +1,6 @@
 """Tries each dependency that the settings name, and finds the remedy for one that fails."""
 
+import os
 import re
 import sqlite3
 import ssl
@@ -14,6 +15,7 @@ from fedmill.aggregation.devices import describe_device, has_driver, resolve_dev
 from fedmill.broker import Publisher
 from fedmill.coordinator.tls import Tls
 from fedmill.federation import workers
+from fedmill.federation.views.metrics_files import MetricsFiles
 from fedmill.settings import Settings
 from fedmill.storage.outages import cause_of
 from fedmill.storage.store import Store
@@ -28,6 +30,8 @@ _REMEDIES = {
         "permission denied": "Connect as the owner of fedmill's tables, or grant this role their use.",
         "startup parameter": "Take `options` out of FEDMILL_DATABASE_URL; the pooler refuses it.",
         "certificate|SSL": "Check sslmode and sslrootcert in FEDMILL_DATABASE_URL.",
+        "configuration parameter": "Correct `options` in FEDMILL_DATABASE_URL.",
+        "not a database|malformed": "Name fedmill's SQLite file in FEDMILL_DATABASE_URL, or restore a backup.",
         "too many|slots": "Raise max_connections, or the pooler's limits.",
         "full|readonly|unable to open": "Make room on the database's disk, and let this user write to it.",
         "": "Check that the server is running, and the host and port in FEDMILL_DATABASE_URL.",
@@ -43,6 +47,8 @@ _REMEDIES = {
     "broker": {
         "certificate": "For a private authority, add ?ssl_ca_certs=FILE to FEDMILL_BROKER_URL. Use the host name that "
         "the certificate has.",
+        "No such file": "Check the files that FEDMILL_BROKER_URL names, such as ssl_ca_certs.",
+        "DB index": "End FEDMILL_BROKER_URL with a database that this Redis has, such as /0.",
         "auth|password": "Check the password in FEDMILL_BROKER_URL, as in redis://:PASSWORD@host.",
         "": "Check that Redis is running, and the host, port and scheme in FEDMILL_BROKER_URL.",
     },
@@ -68,6 +74,8 @@ def examine(settings: Settings, device: str, tls: Tls | None) -> Iterator[Findin
             yield _try("blob store", store.probe_blobs, "written, read and deleted")
             if settings.broker_url and database.ok:
                 yield _try("workers", partial(_workers, store))
+            if directory := settings.metrics_dir:
+                yield _try("metrics", partial(_metrics, store, directory))
     if url := settings.broker_url:
         yield _try("broker", lambda: Publisher(url.get_secret_value()).ping(), "answers")
     yield _try("device", lambda: describe_device(resolve_device(device)) + _unused_gpu(device))
@@ -93,14 +101,27 @@ def _try(subject: str, check: Callable[[], str | None], otherwise: str = "") -> 
 
 def _database(store: Store) -> str:
     name = "Postgres" if store.is_postgres else f"SQLite {sqlite3.sqlite_version}"
-    if not store.is_postgres and not Path(store.url.database or "").exists():
+    if _is_yet_to_be_made(store):
+        if not os.access(folder := Path(store.url.database or "").parent, os.W_OK):
+            raise Invalid(f"{name} cannot be created in {folder}; make that folder, writable by this user")
         return f"{name}; `fedmill serve` will create it"
     store.check_database()
     store.probe_database()
     return f"{name}, writable, with this release's schema"
 
 
+def _is_yet_to_be_made(store: Store) -> bool:
+    return not store.is_postgres and not Path(store.url.database or "").exists()
+
+
+def _metrics(store: Store, directory: Path) -> str:
+    MetricsFiles(store, directory)
+    return f"{directory} is writable"
+
+
 def _workers(store: Store) -> str:
+    if _is_yet_to_be_made(store):
+        raise Conflict("none is running; start `fedmill serve` and then `fedmill worker` with these settings")
     with store.read() as tx:
         alive = workers.alive(tx)
     if not alive:

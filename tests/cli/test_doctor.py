@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from fedmill.doctor import examine
+from fedmill.settings import Settings
 from tests.support.daemons import Authority
 from tests.support.postgres import Postgres
 from tests.support.processes import free_port
@@ -69,3 +71,25 @@ def test_serve_and_the_demo_refuse_a_device_that_is_not_there(command):
     ended = run_fedmill(*command, "--device", "cuda:99")
     assert (ended.returncode, "Traceback" in ended.stderr) == (1, False)
     assert "device cuda:99" in ended.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "subject", "words"),
+    [
+        ("database_url", "sqlite:///{tmp}/absent/fedmill.db", "database", "make that folder"),
+        ("database_url", "sqlite:///{tmp}/text", "database", "restore a backup"),
+        ("metrics_dir", "{tmp}/text", "metrics", "FEDMILL_METRICS_DIR: cannot write"),
+        ("broker_url", "redis://127.0.0.1:{port}/99", "broker", "such as /0"),
+        ("broker_url", "redis://127.0.0.1:{port}/jobs", "broker", "must have the form"),
+        ("broker_url", "redis://127.0.0.1:{port}/0", "workers", "start `fedmill serve` and then"),
+    ],
+)
+def test_a_wrong_setting_gets_its_remedy_and_no_database_is_made(
+    redis, tmp_path, setting, value, subject, words
+):
+    (tmp_path / "text").write_text("no database " * 100)
+    settings = Settings(data_dir=tmp_path, **{setting: value.format(tmp=tmp_path, port=redis.port)})
+    finding = next(finding for finding in examine(settings, "cpu", None) if finding.subject == subject)
+    assert not finding.ok
+    assert words in f"{finding.detail} {finding.remedy}"
+    assert not (tmp_path / "fedmill.db").exists()

@@ -10,7 +10,7 @@ from fedmill.cli.exits import BadOutcome
 from fedmill.cli.platform import DataDir, Device, TlsCert, TlsKey
 from fedmill.extras import server_extra
 from fedmill_client import Client
-from fedmill_client.errors import FedmillError, Transient
+from fedmill_client.errors import FedmillError, Invalid, Transient
 
 Line = tuple[str, bool, str, str | None]
 _SERVER_VARIABLES = {f"FEDMILL_{name}" for name in ("DATA_DIR", "DATABASE_URL", "BROKER_URL", "STORAGE_URL")}
@@ -21,6 +21,8 @@ def doctor(
     data_dir: DataDir = None, device: Device = "auto", tls_cert: TlsCert = None, tls_key: TlsKey = None
 ) -> None:
     """Try each dependency that the environment names, and print the remedy for any that fails."""
+    if tls_key and not tls_cert:
+        raise Invalid("--tls-key needs --tls-cert")
     logging.getLogger("fedmill").addHandler(logging.NullHandler())  # The findings say it all.
     is_client = bool(os.environ.get("FEDMILL_URL"))
     is_server = not is_client or bool(data_dir or tls_cert or _SERVER_VARIABLES & os.environ.keys())
