@@ -180,7 +180,8 @@ class Store:
             with self.using_blobs():
                 yield path
         finally:
-            path.unlink(missing_ok=True)
+            with self.using_blobs():
+                path.unlink(missing_ok=True)
 
     def keep(self, file: Path) -> Blob:
         """Makes a scratch file a durable blob."""
@@ -235,6 +236,7 @@ class Store:
                 self.probe_blobs()
             else:
                 with self.using_blobs():
+                    self.blobs.scratch.stat()  # A folder that is gone lists as empty.
                     self.is_held()
 
     @contextmanager
@@ -250,6 +252,8 @@ class Store:
                     ) from error
                 if error.errno in _DISK_TROUBLE:
                     raise BlobsUnavailable(f"the server cannot use its files: {error.strerror}") from error
+                if error.errno in (errno.ENOENT, errno.ENOTDIR) and not self.blobs.scratch.is_dir():
+                    raise BlobsUnavailable("the server cannot use its files: their folder is gone") from error
                 raise
         except (StorageFull, BlobsUnavailable) as error:
             self.outages.note(Dependency.BLOBS, error)
