@@ -8,11 +8,12 @@ import struct
 import termios
 from contextlib import suppress
 from functools import partial
+from unittest.mock import Mock, call
 
 import pytest
 from rich.console import Console
 
-from fedmill.cli.watch import Picture
+from fedmill.cli.watch import Picture, _narrate
 from fedmill_client.errors import Unavailable
 
 
@@ -92,6 +93,17 @@ def test_watch_rides_out_an_outage(finished, monkeypatch):
     assert picture.outage == "cannot reach the coordinator; still trying"
     assert len(list(looks)) == 1
     assert (picture.outage, len(picture.recent)) == (None, 2)
+
+
+def test_watch_in_a_pipe_warns_once_of_an_outage(finished, monkeypatch):
+    monkeypatch.setattr("fedmill.cli.watch.LOOK_EVERY_SECONDS", 0)
+    picture, session, down = Picture(finished), Mock(), Unavailable("the database is unavailable")
+    monkeypatch.setattr(picture, "look", Mock(side_effect=[down, down, None]))
+    _narrate(session, picture)
+    assert session.warn.mock_calls[len(finished.warnings) :] == [
+        call("the database is unavailable; still trying")
+    ]
+    assert session.stream.call_count == 1
 
 
 def test_watch_as_json_names_the_kind_of_each_line_and_fails_for_a_cancelled_run(cli, embedded):

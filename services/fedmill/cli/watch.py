@@ -143,11 +143,15 @@ def _narrate(session: Session, picture: Picture) -> None:
     def say(kind: str, record: Record, at: datetime, text: str) -> None:
         session.stream({kind: record}, cells.cell(f"{cells.clock(at)}  {text}"))
 
-    run, told, said = picture.run, 0, None
+    run, told, said, outage = picture.run, 0, None, None
     troubles: set[tuple[str, str | None]] = set()
     for sentence in run.warnings:
         session.warn(sentence)
     for _ in picture.follow():
+        if picture.outage and picture.outage != outage:
+            session.warn(picture.outage)
+            said = None  # So that a line says when it is over.
+        outage = picture.outage
         for round in picture.recent:
             if round.number > told:
                 told = round.number
