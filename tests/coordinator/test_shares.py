@@ -3,7 +3,7 @@
 import json
 import resource
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -119,6 +119,27 @@ def test_a_connection_that_sends_without_end_is_closed(stack, start, filling):
         connection.sendall(start)
         with pytest.raises(ConnectionError):
             connection.sendall(filling * (64 * MIB // len(filling)))
+
+
+def test_a_body_behind_a_waiting_request_is_not_read_until_its_turn(stack):
+    """Resuming the run wakes the waiting request, which then looks whether its caller has gone."""
+    run, token = stack.new_run(), stack.token("a")
+    stack.task(run, "a").submit(w(1, 2), examples=1)
+    with begun(stack, f"POST /v1/runs/{run.name}/tasks?wait=60", token, 0) as connection:
+        connection.sendall(b"PUT /v1/none HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000000\r\n\r\n")
+        connection.setblocking(False)
+        sent = []
+        for _ in range(30):
+            run.pause().resume()
+            sent.append(0)
+            with suppress(BlockingIOError):
+                while True:
+                    sent[-1] += connection.send(bytes(MIB))
+        assert not answers_so_far([connection])
+        assert sum(sent[10:]) < MIB
+        run.cancel()
+        connection.settimeout(30)
+        connection.sendall(bytes(8 * MIB))
 
 
 def test_an_answer_that_is_never_read_is_dropped(tmp_path):

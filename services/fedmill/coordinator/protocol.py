@@ -6,10 +6,12 @@ uvicorn has no public hook for these, so its version is pinned to a range in whi
 import asyncio
 import socket
 import ssl
+from collections.abc import Sized
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from fedmill.coordinator import problems
@@ -23,6 +25,18 @@ MAX_HEADER_BYTES = 32 << 10
 MAX_HEADERS = 200
 MAX_PIPELINED = 16
 GUARDED_PATHS = ("/v1/", "/metrics")
+
+
+class _Flow(FlowControl):
+    """Reads nothing while requests wait their turn. uvicorn would read on whenever the first looks at its caller."""
+
+    def __init__(self, transport: asyncio.Transport, pipeline: Sized) -> None:
+        super().__init__(transport)
+        self._pipeline = pipeline
+
+    def resume_reading(self) -> None:
+        if not self._pipeline:
+            super().resume_reading()
 
 
 class Protocol(HttpToolsProtocol):
@@ -52,6 +66,7 @@ class Protocol(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        self.flow = _Flow(transport, self.pipeline)
         self._await_head()
 
     def connection_lost(self, exc: Exception | None) -> None:
