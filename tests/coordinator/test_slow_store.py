@@ -1,4 +1,4 @@
-"""A blob store that is slow, silent or gone holds up only what needs it."""
+"""A blob store or a database that is slow or silent holds up only what needs it."""
 
 import threading
 import time
@@ -10,6 +10,7 @@ import pytest
 from fedmill.server import Server
 from fedmill.settings import Settings
 from fedmill.storage.local import LocalStore
+from fedmill.storage.store import Store
 from fedmill_client import Client
 from tests.support.files import w
 from tests.support.processes import wait_until
@@ -59,3 +60,15 @@ def test_joins_leave_threads_for_other_requests(server, monkeypatch, store):
         wait_until(
             lambda: all(http.get(f"/runs/parts/files/{n}.txt").text == "part" for n in range(FILE_THREADS))
         )
+
+
+def test_a_silent_database_makes_the_coordinator_not_ready(server, monkeypatch):
+    free, read = threading.Event(), Store.read
+    monkeypatch.setattr("fedmill.coordinator.routes.public.PING_SECONDS", 0.1)
+    monkeypatch.setattr(Store, "read", lambda self: free.wait() and read(self))
+    try:
+        response = httpx.get(f"{server.url}/readyz", trust_env=False)
+    finally:
+        free.set()
+    assert (response.status_code, "the database has not answered" in response.text) == (503, True)
+    wait_until(lambda: httpx.get(f"{server.url}/readyz", trust_env=False).is_success)

@@ -1,5 +1,6 @@
 """The routes that need no token: health checks, the API's docs and the spec's schema."""
 
+import asyncio
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -15,6 +16,7 @@ from fedmill.federation.spec import Spec
 from fedmill.storage.outages import Dependency
 from fedmill_client.errors import Transient, Unavailable
 
+PING_SECONDS = 5.0
 router = APIRouter(tags=["Public"], generate_unique_id_function=lambda route: route.name)
 SWAGGER_FILES = StaticFiles(directory=str(files("fastapi_standalone_docs") / "static" / "swagger"))
 _UP: dict[int | str, Any] = {200: {"content": {"application/json": {"example": {"status": "ok"}}}}}
@@ -37,7 +39,10 @@ async def readiness(database: TheDatabase, wakeups: TheWakeups) -> Response:
         if isinstance(outage := database.store.outages.get(Dependency.BLOBS), Unavailable):
             raise Unavailable(outage.detail)
         # Anyone may ask, so those who ask at once share one look.
-        await database.pings.submit(None)
+        async with asyncio.timeout(PING_SECONDS):
+            await database.pings.submit(None)
+    except TimeoutError:
+        return problems.answer(Unavailable(f"the database has not answered in {PING_SECONDS:g} seconds"))
     except Transient as error:
         return problems.answer(Unavailable(error.detail))
     return JSONResponse({"status": "ok"})
