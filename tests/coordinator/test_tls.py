@@ -7,7 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
+from cryptography.hazmat.primitives import serialization
 
+from fedmill.coordinator.tls import Tls
 from fedmill_client import Client
 from fedmill_client.errors import Invalid, Unavailable
 from tests.support.daemons import Authority
@@ -112,3 +114,22 @@ def test_handshakes_that_never_end_make_room(files):
             f"https://127.0.0.1:{coordinator.port}", ADMIN_TOKEN, ca=files / "ca.pem", patience=0
         ) as admin:
             assert admin.runs.list() == []
+
+
+def test_a_key_that_cannot_be_used_is_named_with_the_remedy(files):
+    key = serialization.load_pem_private_key((files / "site.key").read_bytes(), None)
+    locked = key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.BestAvailableEncryption(b"secret"),
+    )
+    (files / "locked.key").write_bytes(locked)
+    for name in (None, files / "locked.key"):
+        with pytest.raises(Invalid, match="with no pass phrase"):
+            Tls(files / "site.crt", name).context()
+
+
+def test_a_bad_ssl_cert_file_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    with pytest.raises(Invalid, match=r"SSL_CERT_FILE=.*missing\.pem"):
+        Client("https://127.0.0.1", "token")

@@ -198,7 +198,12 @@ def _tls(ca: PathLike | None, cert: PathLike | tuple[PathLike, PathLike] | None)
         if cert:
             context.load_cert_chain(*(cert if isinstance(cert, tuple) else (cert,)))
     except OSError as error:
-        raise Invalid(f"cannot use the TLS files (ca={ca}, cert={cert}): {error}") from None
+        named = (
+            f"ca={ca}"
+            if ca or "SSL_CERT_FILE" not in os.environ
+            else f"SSL_CERT_FILE={os.environ['SSL_CERT_FILE']}"
+        )
+        raise Invalid(f"cannot use the TLS files ({named}, cert={cert}): {error}") from None
     return context
 
 

@@ -94,7 +94,8 @@ async def spool(
             target.write(batch)
             return finish(target)
 
-        return await call.transfers.pool.run(write_the_rest)
+        async with call.share.storing_turns:
+            return await call.transfers.pool.run(write_the_rest)
 
 
 def _copy_some(chunks: Iterator[bytes], target: Spool) -> bool:

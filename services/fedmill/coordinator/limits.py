@@ -12,7 +12,7 @@ from fedmill_client.errors import RateLimited, Unavailable
 BURST_SECONDS = 2
 VALUES_A_REQUEST = 200
 BURST_VALUES = 1_500_000
-DATABASE_TURNS = 4
+DATABASE_TURNS = STORING_TURNS = 4
 TRANSFERS_A_TOKEN = 16
 SMALL_TRANSFER_BYTES = 1 << 17
 
@@ -48,6 +48,8 @@ class Share:
         self._values = _Bucket(values, BURST_VALUES, f"{passed} {values:g} JSON values a second")
         self.database_turns = asyncio.Semaphore(DATABASE_TURNS)
         """Its other requests wait here, so that other tokens' never queue behind more than these."""
+        self.storing_turns = asyncio.Semaphore(STORING_TURNS)
+        """Making a file durable holds a thread for as long as the blob store takes."""
         self.large_body_turn = asyncio.Lock()
         self.streams = 0
 

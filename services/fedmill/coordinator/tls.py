@@ -26,9 +26,16 @@ class Tls:
     def context(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.client_ca)
-            context.load_cert_chain(self.cert, self.key)
+            context.load_cert_chain(self.cert, self.key, password="")  # Or OpenSSL would ask at the terminal.
         except OSError as error:
-            raise Invalid(f"cannot use the TLS files {', '.join(map(str, self.files))}: {error}") from None
+            hint = (
+                "; give a PEM chain and its key, with no pass phrase"
+                if isinstance(error, ssl.SSLError)
+                else ""
+            )
+            raise Invalid(
+                f"cannot use the TLS files {', '.join(map(str, self.files))}: {error}{hint}"
+            ) from None
         context.verify_mode = ssl.CERT_REQUIRED if self.client_ca else ssl.CERT_NONE
         return context
 
