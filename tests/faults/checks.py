@@ -102,7 +102,7 @@ def no_crashes(stack):
     for log in (*stack.directory.glob("coordinator-*.log"), *stack.directory.glob("worker-*.log")):
         for line in log.read_text().splitlines():
             if any(
-                f'"event": "{event}"' in line
-                for event in ("request.crashed", "a job crashed", "background work failed")
+                f'"event": "{event}' in line
+                for event in ("request.crashed", "a job crashed", "background work failed", "Task exception")
             ):
                 yield f"{log.name}: {json.loads(line)['exception'][-1500:]}"

@@ -1,7 +1,6 @@
 """Errors as RFC 9457 problem documents."""
 
 import math
-import traceback
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -50,9 +49,12 @@ def answer(error: FedmillError) -> JSONResponse:
 
 
 def free_frames(error: BaseException | None) -> None:
-    """A refusal's frames hold the request's body, in cycles that the collector would be slow to find."""
+    """A refusal's frames hold the request's body, in cycles that the collector would be slow to find.
+
+    They are let go, and not cleared: clearing would end a coroutine that the error passed through, such as a batcher's.
+    """
     while error is not None:
-        traceback.clear_frames(error.__traceback__)
+        error.__traceback__ = None
         error = error.__context__
 
 
