@@ -1,4 +1,4 @@
-"""Eight honest sites beside one that piles up all it can: ``python -m benchmarks.hostile_site`` (two minutes).
+"""Eight honest sites beside one that piles up all it can: ``python -m benchmarks.hostile_site`` (a minute).
 
 The coordinator has 1,024 descriptors. The command fails if an honest site is answered with a 5xx or does not finish,
 or if the coordinator grows by 300 MB. It starts that coordinator itself, on loopback, and takes no other's address.
