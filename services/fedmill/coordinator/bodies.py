@@ -95,6 +95,8 @@ async def spool(
             return finish(target)
 
         async with call.share.storing_turns:
+            # Not in the pool: there, a burst of small uploads is accepted a third more slowly.
+            target.open()
             return await call.transfers.pool.run(write_the_rest)
 
 

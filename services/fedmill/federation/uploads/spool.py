@@ -44,6 +44,11 @@ class Spool:
         """Opened for the first bytes, so that an upload which sends next to nothing holds no descriptor."""
         return self._stack.enter_context(self._path.open("wb"))
 
+    def open(self) -> None:
+        """Creates the file now, unless it is there."""
+        with self._store.using_blobs():
+            self._file.fileno()
+
     def write(self, chunk: bytes) -> None:
         if self._inspect:
             self._inspect(chunk)
