@@ -3,11 +3,13 @@
 import logging
 import sys
 import threading
-import time
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Any
 
 import structlog
+
+from fedmill.token_bucket import TokenBucket
 
 # It writes through the standard logger, so a program that embeds fedmill decides what is shown.
 log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
@@ -22,20 +24,17 @@ class Throttle:
     """Lets ``burst`` lines of one kind through, and after that one every so many seconds."""
 
     def __init__(self, burst: int, every: float) -> None:
-        self._burst, self._every = burst, every
-        self._kinds: dict[Hashable, tuple[float, float, int]] = {}
+        self._buckets: defaultdict[Hashable, TokenBucket] = defaultdict(lambda: TokenBucket(1 / every, burst))
+        self._skipped: Counter[Hashable] = Counter()
         self._lock = threading.Lock()
 
     def admit(self, kind: Hashable) -> dict[str, int] | None:
         """None for a line to leave out. Otherwise the field that says how many were left out before it."""
         with self._lock:
-            now = time.monotonic()
-            allowance, then, skipped = self._kinds.get(kind, (self._burst, now, 0))
-            allowance = min(self._burst, allowance + (now - then) / self._every)
-            if allowance < 1:
-                self._kinds[kind] = (allowance, now, skipped + 1)
+            if self._buckets[kind].take():
+                self._skipped[kind] += 1
                 return None
-            self._kinds[kind] = (allowance - 1, now, 0)
+            skipped = self._skipped.pop(kind, 0)
             return {"skipped": skipped} if skipped else {}
 
 

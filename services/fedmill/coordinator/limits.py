@@ -1,12 +1,11 @@
 """Each token's share of the coordinator, and the limits on uploads and downloads."""
 
 import asyncio
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fedmill.coordinator.pool import Pool
+from fedmill.token_bucket import TokenBucket
 from fedmill_client.errors import RateLimited, Unavailable
 
 BURST_SECONDS = 2
@@ -17,35 +16,13 @@ TRANSFERS_A_TOKEN = 16
 SMALL_TRANSFER_BYTES = 1 << 17
 
 
-class _Bucket:
-    """A token bucket, for any thread."""
-
-    def __init__(self, rate: float, burst: float, refusal: str) -> None:
-        self._rate, self._burst, self._refusal = rate, burst, refusal
-        self._level, self._measured_at = burst, time.monotonic()
-        self._lock = threading.Lock()
-
-    def take(self, amount: float) -> None:
-        with self._lock:
-            now, amount = time.monotonic(), min(amount, self._burst)
-            level = min(self._burst, self._level + (now - self._measured_at) * self._rate)
-            if level < amount:
-                error = RateLimited(self._refusal)
-                error.retry_after = (amount - level) / self._rate
-                raise error
-            self._level, self._measured_at = level - amount, now
-
-
 class Share:
     """One token's rates, and its places in the queues."""
 
     def __init__(self, token: str, requests_per_second: float) -> None:
-        requests, values = requests_per_second, requests_per_second * VALUES_A_REQUEST
-        passed = f"token {token!r} has passed the limit of"
-        self._requests = _Bucket(
-            requests, max(requests * BURST_SECONDS, 1), f"{passed} {requests:g} requests a second"
-        )
-        self._values = _Bucket(values, BURST_VALUES, f"{passed} {values:g} JSON values a second")
+        self._token = token
+        self._requests = TokenBucket(requests_per_second, max(requests_per_second * BURST_SECONDS, 1))
+        self._values = TokenBucket(requests_per_second * VALUES_A_REQUEST, BURST_VALUES)
         self.database_turns = asyncio.Semaphore(DATABASE_TURNS)
         """Its other requests wait here, so that other tokens' never queue behind more than these."""
         self.storing_turns = asyncio.Semaphore(STORING_TURNS)
@@ -54,12 +31,20 @@ class Share:
         self.streams = 0
 
     def pay_for_request(self) -> None:
-        self._requests.take(1)
+        self._pay(self._requests, 1, "requests")
 
     def pay_for_values(self, count: int) -> None:
         """For JSON that is about to be parsed or listed. A small document comes with its request."""
         if count > VALUES_A_REQUEST:
-            self._values.take(count)
+            self._pay(self._values, count, "JSON values")
+
+    def _pay(self, bucket: TokenBucket, amount: int, unit: str) -> None:
+        if wait := bucket.take(amount):
+            error = RateLimited(
+                f"token {self._token!r} has passed the limit of {bucket.rate:g} {unit} a second"
+            )
+            error.retry_after = wait
+            raise error
 
 
 class Shares(dict[str, Share]):

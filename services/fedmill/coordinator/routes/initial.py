@@ -13,7 +13,7 @@ from fedmill.coordinator.guard import allow
 from fedmill.coordinator.joining import Join, Transact
 from fedmill.coordinator.parameters import FILE_BODY, Body, JoinWait, PartCount, RunName, Sha256
 from fedmill.coordinator.routes import side_files
-from fedmill.coordinator.routes.parts import add_routes
+from fedmill.coordinator.routes.parts import add_routes, of_run
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import downloads, inventory
@@ -65,9 +65,7 @@ async def _parts_of_model(call: ThisCall, run: RunName, settings: TheSettings) -
         _require_no_model(row)
         return parts.Target(row.id, parts.INITIAL, settings.max_model_bytes)
 
-    return lambda work, writes: (call.write_run if writes else call.read_run)(
-        run, lambda tx, row: work(tx, target(row))
-    )
+    return of_run(call, run, target)
 
 
 add_routes(router, "/runs/{run}/models/initial", "initial", Action.MANAGE_RUNS, _parts_of_model)

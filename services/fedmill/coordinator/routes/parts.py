@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 
 from fedmill.coordinator import bodies
-from fedmill.coordinator.call import ThisCall
+from fedmill.coordinator.call import Call, ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.joining import Transact
 from fedmill.coordinator.parameters import PART_BODY, PartNumber, Sha256
@@ -14,6 +14,7 @@ from fedmill.federation.access.authorization import Action
 from fedmill.federation.uploads import parts
 from fedmill.federation.views.base import Page
 from fedmill.federation.views.tasks import Part
+from fedmill.storage.tables import Run
 
 
 def add_routes(
@@ -45,3 +46,10 @@ def add_routes(
         )
         stored = transact(lambda tx, target: parts.add(tx, target, number, blob, digest), True)
         return Part.of(await call.commit(blob, stored))
+
+
+def of_run(call: Call, name: str, target: Callable[[Run], parts.Target]) -> Transact:
+    """For an upload that belongs to a run, and not to a task."""
+    return lambda work, writes: (call.write_run if writes else call.read_run)(
+        name, lambda tx, run: work(tx, target(run))
+    )

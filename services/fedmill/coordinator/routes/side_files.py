@@ -11,7 +11,7 @@ from fedmill.coordinator.call import Call, ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.joining import Join, Transact
 from fedmill.coordinator.parameters import BINARY, JoinWait, PartCount, RunName, Sha256
-from fedmill.coordinator.routes.parts import add_routes
+from fedmill.coordinator.routes.parts import add_routes, of_run
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.models import side_files
 from fedmill.federation.models.downloads import Download
@@ -47,9 +47,7 @@ async def upload_side_file(call: ThisCall, run: RunName, name: FileName, sha256:
 
 async def _parts_of_file(call: ThisCall, run: RunName, name: FileName) -> Transact:
     check({name: 0})
-    return lambda work, writes: (call.write_run if writes else call.read_run)(
-        run, lambda tx, row: work(tx, parts.Target(row.id, _target(name), MAX_BYTES))
-    )
+    return of_run(call, run, lambda row: parts.Target(row.id, _target(name), MAX_BYTES))
 
 
 add_routes(router, "/runs/{run}/files/{name}", "side_file", Action.MANAGE_RUNS, _parts_of_file)
