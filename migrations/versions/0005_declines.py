@@ -1,0 +1,8 @@
+"""The sites that have declined a run."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

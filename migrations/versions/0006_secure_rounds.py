@@ -1,0 +1,8 @@
+"""The phases and messages of secure rounds."""
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""The state and results of analyses."""
+
+revision = "0008"
+down_revision = "0007"
+
+
+def upgrade() -> None:
+    pass
