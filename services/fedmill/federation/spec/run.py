@@ -23,6 +23,7 @@ from fedmill.federation.spec.contract import Contract
 from fedmill.federation.spec.data import Data
 from fedmill.federation.spec.fields import STRICT, AnyCase, Config, Grace, Natural, Positive, Sample, Seconds
 from fedmill.federation.spec.problems import explain
+from fedmill.federation.spec.secure import MAX_UPDATES, SecureKey, method_problems, quorum_problems
 from fedmill_client.errors import InvalidSpec
 
 
@@ -89,6 +90,8 @@ class Spec(Method):
     """Keep the weights of the newest N versions, and of older ones only while needed. Default: all."""
     data: Data | None = None
     contract: Contract | None = None
+    secure: SecureKey = None
+    """Secure aggregation: the servers can read only the sum of the updates. `true` takes the defaults."""
 
     @field_validator(
         "sites", mode="wrap", json_schema_input_type=list[Name | int | Literal["*"]] | Literal["*"]
@@ -132,6 +135,7 @@ class Spec(Method):
         if self.members:
             return size
         size = min(size, MAX_GRAM_UPDATES) if self.aggregator.needs == "gram" else size
+        size = max(min(size, MAX_UPDATES), self.secure.floor) if self.secure else size
         return max(size, self.updates_per_round or 1, self.min_updates or 1, self.aggregator.fewest_updates)
 
     def quorum_for(self, sample_size: int | None) -> Quorum:
@@ -150,6 +154,11 @@ class Spec(Method):
     @property
     def is_async(self) -> bool:
         return self.mode == "async"
+
+    @property
+    def surveys(self) -> bool:
+        """Masked updates have no norms to survey: the sites clip them."""
+        return self.secure is None and super().surveys
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -188,6 +197,10 @@ class Spec(Method):
             return "sample: under mode async any site may ask for a task at any time; remove one of the two"
         if self.max_staleness is not None and not self.is_async:
             return "max_staleness: applies only under mode async; set that or remove this"
+        if self.secure and self.is_async:
+            return "mode: the masks of a secure round cancel only among its own sites; remove async or secure"
+        if self.secure and self.compression:
+            return "compression: a masked update looks random and cannot be compressed; remove it or secure"
         return None
 
 
@@ -213,5 +226,8 @@ def parse_spec(document: Any) -> Spec:
         spec = Spec.model_validate(document)
     except ValidationError as error:
         raise InvalidSpec(explain(error.errors(), Spec)) from None
+    if spec.secure:
+        for problem in (*method_problems(spec), *quorum_problems(spec.secure, *spec.quorum)):
+            raise InvalidSpec(problem)
     spec.check(**spec.quorum._asdict(), asynchronous=spec.is_async)
     return spec
