@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fedmill import durations
+from fedmill_client.wire import durations
 
 WEIGHTS_HELP = "A Hugging Face folder, or a .safetensors, .pt, .pth, .bin, .ckpt or .npz file."
 

@@ -12,10 +12,9 @@ from pydantic import (
     WrapValidator,
 )
 
-from fedmill import durations
 from fedmill.aggregation.method.components import NUMERIC
 from fedmill_client.errors import FedmillError
-from fedmill_client.wire import forms, values
+from fedmill_client.wire import durations, forms, values
 
 YEAR = 365 * 24 * 3600
 
