@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -34,7 +35,7 @@ class _Header:
         return cells[1:] == self.cells[1:] and cells[0].lstrip("\ufeff") == self.cells[0]
 
 
-def read(path: Path, declared: DataType) -> dict[str, NDArray[Any]]:
+def read(path: Path, declared: DataType, *, may_be_empty: bool = False) -> dict[str, NDArray[Any]]:
     """The column of each declared field, in its declared dtype."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -50,6 +51,8 @@ def read(path: Path, declared: DataType) -> dict[str, NDArray[Any]]:
                     chunks[name].append(pa.array([cells[position] for _, cells in batch], pa.string()))
     except UnicodeDecodeError as error:
         raise DataError("the file is not UTF-8 text; save it as 'CSV UTF-8'") from error
+    if not lines and may_be_empty:
+        return {name: np.zeros(0, field.numpy_dtype) for name, field in declared.items()}
     if not lines:
         raise DataError(f"the file has no rows below its header on line {header.line}")
     columns = [Column(name, declared[name], pa.chunked_array(chunks[name]), lines) for name in declared]

@@ -39,7 +39,7 @@ class DataFile:
     path: Path
     stamp: tuple[int, ...]
 
-    def read(self, declared: DataType) -> dict[str, Any]:
+    def read(self, declared: DataType, *, may_be_empty: bool = False) -> dict[str, Any]:
         """Those of the declared fields that the file has."""
         suffix = Path(path_of(self.uri)).suffix.lower()
         if suffix == ".npz":
@@ -52,7 +52,9 @@ class DataFile:
             raise DataError(f"for {suffix} files the site needs: pip install 'fedmill[tables]'") from None
         from fedmill_client.data import csv_file, parquet_file
 
-        return (parquet_file.read if suffix == ".parquet" else csv_file.read)(self.path, declared)
+        if suffix == ".parquet":
+            return parquet_file.read(self.path, declared)
+        return csv_file.read(self.path, declared, may_be_empty=may_be_empty)
 
     def _read_npz(self, declared: DataType) -> dict[str, Any]:
         arrays, name = {}, None

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from fedmill_client.data.columns import masked
 from fedmill_client.data.declared import DataType
 from fedmill_client.errors import DataError
 
@@ -31,7 +32,11 @@ def _array(name: str, column: pa.Array) -> NDArray[Any]:
     if isinstance(column, pa.DictionaryArray):
         column = column.dictionary_decode()
     if column.null_count and not pa.types.is_floating(column.type):
-        raise DataError(f"field {name!r} has missing values, which only a nullable float may have", name)
+        return masked(_array(name, column.drop_null()), np.asarray(column.is_null()))
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        column = pc.local_timestamp(column)
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        return np.array(column.to_pylist(), np.str_)
     if not isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
         return np.asarray(column.to_numpy(zero_copy_only=False, writable=True))
     lengths = pc.unique(pc.list_value_length(column)).to_pylist()

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from fedmill_client.data import files
-from fedmill_client.data.declared import DataType, check_accepts, conform, parse_type
+from fedmill_client.data.columns import conform
+from fedmill_client.data.declared import DataType, check_accepts, parse_type
+from fedmill_client.data.table import Table
 from fedmill_client.errors import DataError
 
 CACHED_DESCRIPTORS = 4
@@ -61,11 +63,19 @@ class SiteData:
 
         Raises ``DataError``, whose text holds no value from the data. Its ``__cause__`` may.
         """
+        return self._load(descriptor, as_table=False)
+
+    def table(self, descriptor: Mapping[str, Any]) -> Table:
+        """The same for an analysis. There may be no rows, and a transform must give the declared fields back."""
+        table: Table = self._load(descriptor, as_table=True)
+        return table
+
+    def _load(self, descriptor: Mapping[str, Any], *, as_table: bool) -> Any:
         uri, name = descriptor["uri"], descriptor.get("transform")
         declared = parse_type(descriptor["type"])
         transform = None if name is None else self._transform(name, declared)
-        read, version = self._source(uri, declared)
-        key = (uri, tuple(declared.items()), name)
+        read, version = self._source(uri, declared, as_table)
+        key = (uri, tuple(declared.items()), name, as_table)
         with self._lock:
             if key in self._cache and self._cache[key][0] == version:
                 self._cache[key] = self._cache.pop(key)
@@ -77,6 +87,8 @@ class SiteData:
             data: Any = _guarded(lambda: conform(read(), declared), f"reading {uri!r}")
             if transform is not None:
                 data = _guarded(lambda: transform.function(data), f"transform {name!r}")
+            if as_table:
+                data = Table(conform(data, declared) if transform else data)
             self._cache[key] = version, data
             return data
 
@@ -87,7 +99,7 @@ class SiteData:
         check_accepts(parse_type(self._transforms[name].input_type), declared, f"transform {name!r}")
         return self._transforms[name]
 
-    def _source(self, uri: str, declared: DataType) -> tuple[Callable[[], Any], object]:
+    def _source(self, uri: str, declared: DataType, may_be_empty: bool) -> tuple[Callable[[], Any], object]:
         """How to read the URI, and something that changes when its data does."""
         scheme = files.scheme_of(uri)
         if scheme in self._backends:
@@ -96,7 +108,7 @@ class SiteData:
             known = ", ".join(sorted({"file", *self._backends}))
             raise DataError(f"this site has no backend for the scheme {scheme!r}; it has {known}")
         file = files.locate(uri, self._root)
-        return lambda: file.read(declared), file
+        return lambda: file.read(declared, may_be_empty=may_be_empty), file
 
 
 def _guarded(step: Callable[[], Any], what: str) -> Any:

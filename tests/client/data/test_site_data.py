@@ -251,7 +251,7 @@ def test_a_list_of_uris_sets_the_cardinality():
         ({"uri": "{name}.csv"}, "only placeholder"),
         ({"type": {"y": "double"}}, "must be one of float64"),
         ({"type": {"y": {"dtype": "int64", "shape": [-1]}}}, "must list sizes"),
-        ({"type": {"y": {"dtype": "int64", "nullable": True}}}, "only a float"),
+        ({"type": {"y": {"dtype": "bool", "categories": [1]}}}, "need a string or an integer"),
     ],
 )
 def test_an_impossible_descriptor_is_refused(change, cause):

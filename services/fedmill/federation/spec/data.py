@@ -3,10 +3,20 @@
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    StrictBool,
+    StrictInt,
+    model_serializer,
+    model_validator,
+)
 
 from fedmill.federation.spec.shorthand import shorthand
-from fedmill_client.data.declared import DTYPE_NAMES, parse_type
+from fedmill_client.data.declared import DTYPE_NAMES, DataType, parse_type
 from fedmill_client.errors import DataError
 
 PLACEHOLDER = "{site}"
@@ -33,7 +43,15 @@ class DataField(BaseModel):
         default=[None],
         description="For each dimension a size, null for any, or a name for any that is the same throughout.",
     )
-    nullable: StrictBool = Field(default=False, description="Whether a float may be missing, as NaN.")
+    nullable: StrictBool = Field(default=False, description="Whether a value may be missing.")
+    categories: Annotated[list[Any] | None, Field(examples=[["f", "m"]])] = Field(
+        default=None, description="The only values of a string or an integer. The first is the reference."
+    )
+
+    @model_serializer(mode="wrap")
+    def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """The first release's clients refuse a key that they do not know."""
+        return {key: value for key, value in dump(self).items() if value is not None}
 
 
 class Data(BaseModel):
@@ -70,6 +88,10 @@ class Data(BaseModel):
     def sites(self) -> frozenset[str] | None:
         """The only sites that take part, or None when the cardinality is open."""
         return None if self.uris is None else frozenset(self.uris)
+
+    @property
+    def declared(self) -> DataType:
+        return parse_type(self._type_document())
 
     def descriptor(self, site: str) -> dict[str, Any]:
         """What a task tells this site, which learns no other site's URI."""
