@@ -135,7 +135,7 @@ def test_only_methods_that_need_a_survey_have_one():
 def test_checking_a_spec_imports_nothing_heavy():
     code = """
 import sys
-import fedmill.aggregation.compatibility, fedmill.aggregation.stages, fedmill.aggregation.devices
+import fedmill.aggregation.stages, fedmill.aggregation.devices
 from fedmill.aggregation.method import Method
 method = Method(aggregator="geometric_median", optimizer={"type": "adam", "lr": 1}, measurements="cosine")
 method.check(min_updates=3, updates_per_round=3, asynchronous=False)

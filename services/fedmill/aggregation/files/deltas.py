@@ -9,11 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from fedmill.aggregation.compatibility import check_compatible
 from fedmill.aggregation.files.reading import File, Opener
 from fedmill.aggregation.files.sources import open_source
 from fedmill.aggregation.records import Source, Update
 from fedmill_client.errors import Invalid, TensorMismatch, TooLarge
+from fedmill_client.wire.compatibility import check_compatible
 from fedmill_client.wire.header import Header
 
 MAX_OPEN_FILES = 128

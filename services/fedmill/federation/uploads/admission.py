@@ -5,7 +5,6 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fedmill.aggregation.compatibility import check_compatible
 from fedmill.federation.spec import Spec
 from fedmill.federation.uploads.header_limits import HeaderLimit
 from fedmill.federation.uploads.scan import Bounds
@@ -13,6 +12,7 @@ from fedmill.storage.tables import Json
 from fedmill_client.errors import ContractViolation, Invalid, TensorMismatch
 from fedmill_client.wire import contract, forms, strict_json, values
 from fedmill_client.wire.blocks import SCALE_PREFIX
+from fedmill_client.wire.compatibility import check_compatible
 from fedmill_client.wire.dtypes import COMPLEX, FLOATS
 from fedmill_client.wire.header import PREFIX_BYTES, Header, Layout
 from fedmill_client.wire.metrics import check_metrics

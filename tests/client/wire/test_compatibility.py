@@ -1,7 +1,7 @@
 import pytest
 
-from fedmill.aggregation.compatibility import check_compatible
 from fedmill_client.errors import TensorMismatch
+from fedmill_client.wire.compatibility import check_compatible
 from fedmill_client.wire.header import build_header
 
 MODEL = {"w": ("F32", (2, 200)), "n": ("I64", ()), "mask": ("BOOL", (2,)), "fixed": ("F32", (1,))}
