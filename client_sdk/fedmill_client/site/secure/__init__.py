@@ -1,0 +1,1 @@
+"""A site's part in secure aggregation: its identity, its checks, its journal and the phases of a round."""
