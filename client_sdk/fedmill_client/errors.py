@@ -134,6 +134,16 @@ class DataError(Invalid):
         self.field = field
 
 
+class PolicyError(FedmillError):
+    """The site's own policy refuses a run or an answer, under its ``key``. Raised on the site."""
+
+    code, status = "policy_error", 403
+
+    def __init__(self, detail: str, key: str | None = None) -> None:
+        super().__init__(detail)
+        self.key = key
+
+
 class Transient(FedmillError):
     """The same request may succeed later. The SDK retries these."""
 

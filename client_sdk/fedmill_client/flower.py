@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill_client.errors import FedmillError, Invalid, TensorMismatch
-from fedmill_client.site.task import Receipt, Task
+from fedmill_client.site.receipt import Receipt
+from fedmill_client.site.task import Task
 
 __all__ = ["answer", "initial_model", "parameters"]
 

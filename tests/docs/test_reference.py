@@ -80,7 +80,7 @@ def test_specs_are_valid(page, tmp_path):
         (
             "docs/api.md",
             {kind.code for kind in vars(errors).values() if hasattr(kind, "code")}
-            - {"error", "transient", "data_error"},
+            - {"error", "transient", "data_error", "policy_error"},
         ),
     ],
 )

@@ -34,6 +34,15 @@ _JSON_SLIPS = {
 
 
 def read_spec(path: Path) -> dict[str, Any]:
+    document = read_document(path)
+    if not isinstance(document, dict):
+        raise InvalidSpec(f"{path} must hold keys with their values, such as `rounds: 20`")
+    document.pop("$schema", None)
+    return document
+
+
+def read_document(path: Path) -> Any:
+    """Whatever a YAML or JSON file holds, read as strictly as a spec."""
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -46,9 +55,6 @@ def read_spec(path: Path) -> dict[str, Any]:
         else:
             document = yaml.load(content, Loader)
         _check_depth(document)
-    if not isinstance(document, dict):
-        raise InvalidSpec(f"{path} must hold keys with their values, such as `rounds: 20`")
-    document.pop("$schema", None)
     return document
 
 

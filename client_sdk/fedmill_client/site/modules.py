@@ -1,5 +1,6 @@
 """Moves weights in and out of a ``torch.nn.Module``, under the names that the run's model has for them."""
 
+import logging
 import sys
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
@@ -21,6 +22,8 @@ _WRAPPERS = {
     "AbstractGradSampleModule": "_module",
 }
 """Each wrapper's class, and the attribute that holds what it wraps."""
+
+log = logging.getLogger("fedmill_client")
 
 
 def is_module(value: object) -> bool:
@@ -131,20 +134,45 @@ class ModuleState:
 
 
 def load_into(
-    net: Module, weights: Mapping[str, Any], local: Sequence[str], never_send: Sequence[str] = ()
-) -> None:
-    """Checks everything, and only then changes the module."""
+    net: Module,
+    weights: Mapping[str, Any],
+    local: Sequence[str],
+    never_send: Sequence[str] = (),
+    kept: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Checks everything, and only then changes the module.
+
+    ``kept`` are the site's own local tensors, by the module's names. Returns the local tensors that stay as they were.
+    """
     state = ModuleState(net, weights)
     unmatched("local", local, state.entries, whole=True)
     names = state.match(weights, [*local, *never_send])
     by_key = {key: name for name, key in names.items()}
+    # One that was kept from a dict may have a wrapper's prefix.
+    own = {unwrapped(name): value for name, value in (kept or {}).items()}
     loaded: dict[str, Any] = {}
     for group in tensors.tied_names(state.entries):
         if sources := [by_key[key] for key in group if key in by_key]:
             refuse_tied("local", local, group, sources[0])
             _require_fit(sources, weights, state.entries[group[0]])
             loaded |= dict.fromkeys(group, weights[sources[0]])
+            continue
+        value = next((own[unwrapped(key)] for key in group if unwrapped(key) in own), None)
+        if (
+            value is not None
+            and tensors.is_torch(first := state.entries[group[0]])
+            and value.shape == first.shape
+        ):
+            loaded |= dict.fromkeys(group, value)
     state.load(loaded)
+    others = {
+        name: value for name, value in state.entries.items() if matches(name, local) and name not in loaded
+    }
+    if own and (unfit := [name for name, value in others.items() if tensors.is_torch(value)]):
+        log.warning(
+            "the local tensor %s is not restored: what the site kept lacks it in this shape", first_of(unfit)
+        )
+    return others
 
 
 def refuse_tied(key: str, patterns: Sequence[str], group: Sequence[str], shared: str) -> None:

@@ -1,73 +1,106 @@
-"""The one way out of a site: every tensor, figure and message that leaves passes through here."""
+"""The one way out of a site: every tensor, figure and message is screened here before it goes to the gate."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
-from fedmill_client.errors import ContractViolation, TensorMismatch
+from fedmill_client.errors import ContractViolation, PolicyError, TensorMismatch
 from fedmill_client.files.weight_files import Checkpoint, reading
-from fedmill_client.records import Json, TaskFields
-from fedmill_client.site import compression
-from fedmill_client.site.modules import Module
-from fedmill_client.site.selection import Selector, Tensors
+from fedmill_client.records import TaskFields
+from fedmill_client.site.gate import Gate, said
+from fedmill_client.site.keeper import Keeper
+from fedmill_client.site.kept import Kept
+from fedmill_client.site.outgoing import Outgoing, Update
+from fedmill_client.site.receipt import Receipt
+from fedmill_client.site.selection import Selector
+from fedmill_client.site.senders import SENDERS
 from fedmill_client.transport import uploads
-from fedmill_client.transport.connection import BRIEF, ENDLESS, Connection, path
-from fedmill_client.transport.downloads import Cache
+from fedmill_client.transport.connection import BRIEF, path
 from fedmill_client.wire import contract, forms, tensors
 from fedmill_client.wire.patterns import matches, unwrapped
 from fedmill_client.wire.tensors import TensorFile
 
 
-@dataclass(frozen=True)
-class Answer:
-    """What an update and a report both carry, in its JSON form."""
-
-    examples: int
-    metrics: Json
-    extras: Json
-
-
 class Outlet:
-    def __init__(self, connection: Connection, cache: Cache, never_send: Sequence[str]) -> None:
-        self.connection, self.cache, self.never_send = connection, cache, never_send
-        self._selector = Selector(never_send)
+    """A ``TaskBackend``. It trusts nothing that it is handed, since that may come from another process."""
 
-    def update(
-        self, task: TaskFields, weights: Tensors | Module, answer: Answer, *, delta: bool, share: bool
-    ) -> Any:
-        """Returns the coordinator's receipt, as ``report`` does."""
-        metadata = {key: json.dumps(value) for key, value in self._figures(task, answer).items() if value}
-        extras = [key for key, _ in forms.pairs(answer.extras) if isinstance(key, str)]
-        sent = self._selector.update(task, weights, delta, partial(self._model, task), extras)
-        if task.compression and task.kind == "train":
-            sent, delta = compression.compress(task, sent, delta, self.cache), True
-        route, terms = (
-            path("tasks", task.id, "update"),
-            {"examples": answer.examples, "delta": delta, "share": share},
-        )
+    def __init__(self, gate: Gate, never_send: Sequence[str] = ()) -> None:
+        self.gate, self._never_send = gate, never_send
+        self._keeper = Keeper(gate)
+        self._senders = [kind(gate) for kind in SENDERS]
+
+    @property
+    def never_send(self) -> Sequence[str]:
+        return (*self._never_send, *self.gate.policy.never_send)
+
+    @property
+    def busy(self) -> bool:
+        """Whether an update is still on its way in the background."""
+        return any(sender.busy for sender in self._senders)
+
+    def resume(self, run: str | None) -> None:
+        """Has the senders take up what an earlier process left of that run, or of all."""
+        for sender in self._senders:
+            if sender.journal and self.gate.may_hold(sender.journal):
+                state = self.gate.state(self.gate.site)
+                if state.find(sender.journal):
+                    sender.resume(state, self.gate.site, run)
+
+    def close(self, wait: bool = True) -> None:
+        for sender in self._senders:
+            sender.close(wait)
+
+    def model(self, task: Mapping[str, Any]) -> AbstractContextManager[Path]:
+        return self.gate.cache.model_of(TaskFields(task))
+
+    def kept(self, task: Mapping[str, Any]) -> Kept | None:
+        return self._keeper.load(task)
+
+    def update(self, task: TaskFields, update: Update, kept: Kept | None) -> Receipt:
+        staying, never_send = [*task.frozen, *task.local], self.never_send
+        offered = [name for name in update.tensors if not matches(str(name), staying)]
+        sent = {name: update.tensors[name] for name in offered if not matches(str(name), never_send)}
+        for name, value in sent.items():
+            tensors.describe(name, value)
+        outgoing = update.outgoing.without("never_send", [name for name in offered if name not in sent])
+        sender = next(sender for sender in self._senders if sender.takes(task))
         try:
-            return uploads.upload(self.connection, route, TensorFile(sent, metadata), ENDLESS, **terms)
+            with self._declining_if_refused(task):
+                outgoing = self._screen_answer(task, outgoing)
+                with self._keeper.keeping(task, kept):
+                    self.gate.policy.charge(outgoing, self.gate.terms(task))
+                    return sender.send(task, Update(sent, update.delta, outgoing))
         except TensorMismatch as error:
-            if self.never_send and self._withholds(task, error.tensor):
+            if never_send and self._withholds(task, error.tensor):
                 hint = f"{error}; never_send withholds it, so the run must make it local"
                 raise TensorMismatch(hint, tensor=error.tensor) from None
             raise
 
-    def report(self, task: TaskFields, answer: Answer) -> Any:
-        body = {"examples": answer.examples, **self._figures(task, answer)}
-        return self.connection.call("PUT", path("tasks", task.id, "report"), body, patience=ENDLESS)
+    def report(self, task: TaskFields, outgoing: Outgoing) -> Receipt:
+        with self._declining_if_refused(task):
+            outgoing = self._screen_answer(task, outgoing)
+            self.gate.policy.charge(outgoing, self.gate.terms(task))
+        body = {"examples": outgoing.examples, "metrics": outgoing.metrics, "extras": outgoing.extras}
+        answer = self.gate.send(task, "PUT", path("tasks", task.id, "report"), body, outgoing.entry())
+        return Receipt(accepted=True, round=answer["round"])
 
     def failure(self, task: TaskFields, reason: str, field: str | None) -> None:
-        body = {"reason": reason[:2000] or "no reason given", "field": field and field[:200]}
-        self.connection.call("PUT", path("tasks", task.id, "failure"), body, patience=ENDLESS)
+        outgoing = self._screen(task, Outgoing("failure", message=reason[:2000], field=field and field[:200]))
+        body = {"reason": said(outgoing), "field": outgoing.field}
+        self.gate.send(task, "PUT", path("tasks", task.id, "failure"), body, outgoing.entry())
 
     def progress(self, task: TaskFields, fraction: float | None, message: str | None) -> bool:
-        """Tries once, and returns whether the task's answer is still wanted."""
-        body = {"fraction": fraction, "message": message and message[:200]}
-        response = self.connection.send("PUT", path("tasks", task.id, "progress"), json=body)
-        return bool(self.connection.json(response)["wanted"])
+        fraction = None if fraction is None else min(max(float(fraction), 0.0), 1.0)
+        outgoing = self._screen(
+            task, Outgoing("progress", fraction=fraction, message=message and message[:200])
+        )
+        body = {"fraction": outgoing.fraction, "message": outgoing.message}
+        route = path("tasks", task.id, "progress")
+        return bool(self.gate.send(task, "PUT", route, body, outgoing.entry(), patience=None)["wanted"])
+
+    def decline(self, task: TaskFields, reason: str) -> None:
+        self.gate.decline(task, reason)
 
     def initial_model(
         self,
@@ -77,31 +110,52 @@ class Outlet:
         local: Sequence[str],
         frozen: Sequence[str],
     ) -> Any:
-        file = TensorFile(self._selector.initial(run, checkpoint, local, frozen), checkpoint.marks)
-        connection = self.connection.of_run(run_id)
-        model = uploads.upload(connection, path("runs", run, "models", "initial"), file, BRIEF)
+        chosen = Selector(self.never_send).initial(run, checkpoint, local, frozen)
+        subject, route = {"name": run, "id": run_id}, path("runs", run, "models", "initial")
+        entry = {"kind": "initial_model", "tensors": list(chosen)}
+        model = self.gate.upload(subject, route, TensorFile(chosen, checkpoint.marks), entry, BRIEF)
         for name, source in checkpoint.side_files.items():
             with reading(source):
                 content = uploads.Bytes(source.read_bytes())
-            uploads.upload(connection, path("runs", run, "files", name), content, BRIEF)
+            entry = {"kind": "side_file", "file": name}
+            self.gate.upload(subject, path("runs", run, "files", name), content, entry, BRIEF)
         return model
 
-    def _model(self, task: TaskFields) -> Tensors:
-        with self.cache.model_of(task) as file:
-            return tensors.load(file)
+    @contextmanager
+    def _declining_if_refused(self, task: TaskFields) -> Iterator[None]:
+        try:
+            yield
+        except PolicyError as error:
+            self.gate.refuse(task, error)
+            raise
+
+    def _screen(self, task: TaskFields, outgoing: Outgoing) -> Outgoing:
+        return self.gate.policy.screen(outgoing, self.gate.terms(task))
+
+    def _screen_answer(self, task: TaskFields, outgoing: Outgoing) -> Outgoing:
+        # The policy may have changed since the task was taken, or another process may have taken it.
+        self.gate.policy.check(self.gate.terms(task))
+        outgoing = self._screen(task, self._without_never_sent_extras(outgoing))
+        # Only what must not leave is stopped here. Other violations go to the coordinator, which counts them.
+        found = contract.violations(task.contract, outgoing.metrics, outgoing.extras)
+        if blocked := [violation.message for violation in found if violation.kind == "blocked"]:
+            raise ContractViolation("; ".join(blocked) + "; nothing was sent")
+        return outgoing
+
+    def _without_never_sent_extras(self, outgoing: Outgoing) -> Outgoing:
+        never_send, withheld = self.never_send, []
+        bare = [pattern for pattern in map(unwrapped, never_send) if pattern.strip("*")]
+
+        def is_unwanted(name: str) -> bool:
+            if found := matches(name, never_send) or matches(unwrapped(name), bare):
+                withheld.append(name)
+            return found
+
+        extras = forms.without_keys(outgoing.extras, is_unwanted)
+        return outgoing.without("never_send", withheld, extras=extras)
 
     def _withholds(self, task: TaskFields, tensor: str | None) -> bool:
         """Whether ``never_send`` covers this tensor of the model, or any if an older coordinator names none."""
-        needed = [name for name in self._model(task) if not matches(name, task.frozen)]
+        with self.model(task) as file:
+            needed = [name for name in tensors.load(file) if not matches(name, task.frozen)]
         return any(tensor in (name, None) and matches(name, self.never_send) for name in needed)
-
-    def _figures(self, task: TaskFields, answer: Answer) -> Json:
-        bare = [pattern for pattern in map(unwrapped, self.never_send) if pattern.strip("*")]
-        extras = forms.without_keys(
-            answer.extras, lambda name: matches(name, self.never_send) or matches(unwrapped(name), bare)
-        )
-        # Only what must not leave is stopped here. Other violations go to the coordinator, which counts them.
-        found = contract.violations(task.contract, answer.metrics, extras)
-        if blocked := [violation.message for violation in found if violation.kind == "blocked"]:
-            raise ContractViolation("; ".join(blocked) + "; nothing was sent")
-        return {"metrics": answer.metrics, "extras": extras}

@@ -23,7 +23,7 @@ log = logging.getLogger("fedmill_client")
 @dataclass(frozen=True)
 class Selector:
     never_send: Sequence[str]
-    _warned: set[tuple[str, str, str]] = field(default_factory=set)
+    warned: set[tuple[str, str, str]] = field(default_factory=set)
 
     def initial(
         self, run: str, checkpoint: Checkpoint, local: Sequence[str], frozen: Sequence[str]
@@ -58,7 +58,8 @@ class Selector:
             chosen = self._of_module(task, weights, read_model(), others)
         else:
             chosen = self._of_dict(task, as_entries(weights), is_delta, read_model, others)
-        left_out = [*task.frozen, *task.local, *self.never_send]
+        # The outlet takes out what never_send covers, and records that.
+        left_out = [*task.frozen, *task.local]
         return {name: value for name, value in chosen.items() if not matches(str(name), left_out)}
 
     def _of_module(self, task: TaskFields, net: Module, model: Tensors, others: Collection[str]) -> Tensors:
@@ -125,8 +126,8 @@ class Selector:
         for key, patterns in (("local", local), ("never_send", self.never_send)):
             for pattern in unmatched(key, patterns, names, whole=whole):
                 is_for_extras = key == "never_send" and any(matches(name, [pattern]) for name in others)
-                if not is_for_extras and (run, key, pattern) not in self._warned:
-                    self._warned.add((run, key, pattern))
+                if not is_for_extras and (run, key, pattern) not in self.warned:
+                    self.warned.add((run, key, pattern))
                     log.warning(
                         "%s: the pattern %r matches no tensor, so it keeps none back in run %s",
                         key,

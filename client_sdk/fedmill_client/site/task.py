@@ -4,9 +4,9 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from fedmill_client.data import SiteData
 from fedmill_client.errors import (
@@ -20,13 +20,14 @@ from fedmill_client.errors import (
     Transient,
 )
 from fedmill_client.records import TaskFields
-from fedmill_client.site import modules
+from fedmill_client.site.backend import TaskBackend
 from fedmill_client.site.modules import Module
-from fedmill_client.site.outlet import Answer, Outlet
-from fedmill_client.transport.downloads import Cache
-from fedmill_client.wire import tensors, values
+from fedmill_client.site.outgoing import Outgoing, Update, count
+from fedmill_client.site.personal import PersonalModel
+from fedmill_client.site.receipt import Receipt
+from fedmill_client.site.selection import Selector
+from fedmill_client.wire import forms, values
 from fedmill_client.wire.metrics import encode_metrics
-from fedmill_client.wire.tensors import Framework
 from fedmill_client.wire.values import ValueType
 
 PROGRESS_SECONDS = 2
@@ -34,28 +35,20 @@ PROGRESS_SECONDS = 2
 log = logging.getLogger("fedmill_client")
 
 
-@dataclass(frozen=True)
-class Receipt:
-    """What became of an answer. ``accepted`` is false if it came too late, and ``reason`` then says why."""
-
-    accepted: bool
-    round: int | None = None
-    reason: str | None = None
-
-
-class Task(TaskFields):
+class Task(PersonalModel, TaskFields):
     """One piece of work for one site: a model to train or to score."""
 
     def __init__(
         self,
         fields: Mapping[str, Any],
-        outlet: Outlet,
-        cache: Cache,
+        backend: TaskBackend,
         data: SiteData,
         types: Sequence[ValueType],
+        warned: set[tuple[str, str, str]] | None = None,
     ) -> None:
-        super().__init__(fields)
-        self._outlet, self._cache, self._data, self._types = outlet, cache, data, types
+        """``warned`` are the patterns of which the site has been told that they match no tensor."""
+        super().__init__(fields, backend, types)
+        self._data, self._warned = data, set() if warned is None else warned
         self._is_answered = False
         self._wanted, self._progress_due = True, 0.0
 
@@ -66,18 +59,6 @@ class Task(TaskFields):
     def config(self) -> dict[str, Any]:
         config: dict[str, Any] = values.decode(self["config"], self._types, "config")
         return config
-
-    def weights(self, framework: Framework = "numpy") -> dict[str, Any]:
-        """The model to start from. The tensors are mapped from the cache, and are yours to change."""
-        with self._cache.model_of(self) as file:
-            return tensors.load(file, framework)
-
-    def load_into(self, net: Module) -> None:
-        """Copies the model into a ``torch.nn.Module``, which keeps its devices, types, ties and ``local`` tensors.
-
-        Any other tensor that is missing, extra or misshapen raises ``TensorMismatch``, and nothing is changed.
-        """
-        modules.load_into(net, self.weights("torch"), self.local, self._outlet.never_send)
 
     def data(self) -> Any:
         """This site's data, as the spec describes it. If it cannot be read, the operator is told first."""
@@ -99,14 +80,23 @@ class Task(TaskFields):
         extras: Mapping[str, Any] | None = None,
         delta: bool = False,
         share: bool = False,
+        site_state: Mapping[str, Any] | None = None,
     ) -> Receipt:
         """Answers a train task with a module or a dict, leaving out ``frozen``, ``local`` and ``never_send`` tensors.
 
         With ``delta``, the tensors are differences from the task's model. With ``share``, the other sites
-        may score this local model in the cross-site matrix.
+        may score this local model in the cross-site matrix. ``site_state`` and the ``local`` tensors are kept
+        on this site, for the tasks whose models this update goes into.
         """
-        answer = self._encode(examples, metrics, extras)
-        return self._answer(lambda: self._outlet.update(self, weights, answer, delta=delta, share=share))
+        outgoing = replace(self._encode("update", examples, metrics, extras), share=bool(share))
+        names = [key for key, _ in forms.pairs(outgoing.extras) if isinstance(key, str)]
+
+        def send() -> Receipt:
+            selector = Selector(self._backend.never_send, self._warned)
+            update = Update(selector.update(self, weights, delta, self.weights, names), delta, outgoing)
+            return self._backend.update(self, update, self._to_keep(weights, delta, site_state))
+
+        return self._answer(send)
 
     def report(
         self,
@@ -116,11 +106,22 @@ class Task(TaskFields):
         extras: Mapping[str, Any] | None = None,
     ) -> Receipt:
         """Answers an evaluate task."""
-        return self._answer(lambda: self._outlet.report(self, self._encode(examples, metrics, extras)))
+        outgoing = self._encode("report", examples, metrics, extras)
+        return self._answer(lambda: self._backend.report(self, outgoing))
 
     def fail(self, reason: str, field: str | None = None) -> None:
         """Tells the operator that this site cannot do the task. Put no value from your data in ``reason``."""
-        self._outlet.failure(self, reason, field)
+        self._backend.failure(self, reason, field)
+
+    def decline(self, reason: str) -> None:
+        """Takes this site out of the run, and tells the operator why. A loop over that run then ends.
+
+        The site is in again once it asks that run by name.
+        """
+        if not isinstance(reason, str):
+            raise Invalid(f"the reason must be text, not a {type(reason).__name__}")
+        self._backend.decline(self, reason)
+        self._wanted = False
 
     def progress(self, fraction: float | None = None, message: str | None = None) -> bool:
         """Tells the operator that the site is still at work, and returns whether its answer is still wanted.
@@ -128,28 +129,33 @@ class Task(TaskFields):
         Cheap enough for every batch: it asks at most every two seconds, and an outage is no error.
         """
         if self._wanted and time.monotonic() >= self._progress_due:
-            share = None if fraction is None else min(max(float(fraction), 0.0), 1.0)
+            share = None if fraction is None else float(fraction)
             started = time.monotonic()
             with suppress(Transient):
-                self._wanted = self._outlet.progress(self, share, message)
+                self._wanted = self._backend.progress(self, share, message)
             # A coordinator that is slow to answer is asked less often, so that training goes on.
             self._progress_due = time.monotonic() + max(PROGRESS_SECONDS, 20 * (time.monotonic() - started))
         return self._wanted
 
     def _encode(
-        self, examples: int, metrics: Mapping[str, Any] | None, extras: Mapping[str, Any] | None
-    ) -> Answer:
+        self,
+        kind: Literal["update", "report"],
+        examples: int,
+        metrics: Mapping[str, Any] | None,
+        extras: Mapping[str, Any] | None,
+    ) -> Outgoing:
         if extras is not None and not isinstance(extras, Mapping):
             raise Invalid(f"extras must be a dict, not a {type(extras).__name__}")
-        return Answer(
-            _count(examples),
+        return Outgoing(
+            kind,
+            count(examples),
             encode_metrics(metrics),
             values.encode(dict(extras or {}), self._types, "extras"),
         )
 
-    def _answer(self, send: Callable[[], Any]) -> Receipt:
+    def _answer(self, send: Callable[[], Receipt]) -> Receipt:
         try:
-            receipt = Receipt(accepted=True, round=send()["round"])
+            receipt = send()
         except AlreadyAnswered as error:
             if self._is_answered:
                 raise
@@ -162,11 +168,3 @@ class Task(TaskFields):
             return Receipt(accepted=False, reason=error.detail)
         self._is_answered = True
         return receipt
-
-
-def _count(examples: Any) -> int:
-    """Python, NumPy and torch numbers that are whole. The coordinator refuses those below 1."""
-    with suppress(TypeError, ValueError, OverflowError, RuntimeError):
-        if not isinstance(examples, bool | str) and int(examples) == examples:
-            return int(examples)
-    raise Invalid(f"examples must be a positive integer, not {examples!r}")

@@ -63,6 +63,10 @@ def path(*segments: object) -> str:
     return "/v1/" + "/".join(quote(str(segment), safe="") for segment in segments)
 
 
+def encode(body: Any) -> bytes:
+    return json.dumps(body, default=_plain).encode()
+
+
 class Connection:
     def __init__(
         self,
@@ -78,13 +82,11 @@ class Connection:
             raise Invalid(f"the coordinator's URL is not valid: {error}") from None
         if address.scheme not in ("http", "https") or not address.host:
             raise Invalid(f"the coordinator's URL must begin with http:// or https://, unlike {url!r}")
-        if not (token.strip().isascii() and token.strip().isprintable()):
-            raise Invalid("the token holds characters that no token has; copy it again")
         self.url = str(address).rstrip("/")
         self._patience = patience
         self._http = httpx.Client(
             base_url=address,
-            headers={"Authorization": f"Bearer {token.strip()}"},
+            headers=_bearer(token),
             verify=_tls(ca, cert) if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             proxy=proxy_for(address),
             trust_env=False,
@@ -97,6 +99,10 @@ class Connection:
         pinned = copy.copy(self)
         pinned._headers = {} if id is None else {RUN_ID_HEADER: str(id)}
         return pinned
+
+    def set_token(self, token: str) -> None:
+        """For every later request, retries too."""
+        self._http.headers = httpx.Headers({**self._http.headers, **_bearer(token)})
 
     def close(self) -> None:
         self._http.close()
@@ -164,7 +170,7 @@ class Connection:
         **params: Any,
     ) -> Any:
         """JSON in and out. A call that is not ``repeatable`` is not sent again if it may have taken effect."""
-        content = None if body is None else json.dumps(body, default=_plain)
+        content = None if body is None else encode(body)
         headers = {} if body is None else {"Content-Type": "application/json"}
         response = self.retry(
             lambda: self.send(method, route, params=params, content=content, headers=headers),
@@ -190,6 +196,12 @@ class Connection:
             if page["next"] is None:
                 return
             params["cursor"] = page["next"]
+
+
+def _bearer(token: str) -> dict[str, str]:
+    if not (token.strip().isascii() and token.strip().isprintable()):
+        raise Invalid("the token holds characters that no token has; copy it again")
+    return {"authorization": f"Bearer {token.strip()}"}
 
 
 def _tls(ca: PathLike | None, cert: PathLike | tuple[PathLike, PathLike] | None) -> ssl.SSLContext:

@@ -34,6 +34,12 @@ class Cache:
     def clear(self, run: str, site: str | None) -> None:
         shutil.rmtree(self.folder(run, site), ignore_errors=True)
 
+    def drop_models(self, run: str, site: str | None) -> None:
+        """Makes room, and keeps what compression has yet to send."""
+        with self.locked(run, site) as folder:
+            for file in folder.glob("*.model"):
+                self._remove(file)
+
     @contextmanager
     def locked(self, run: str, site: str | None) -> Iterator[Path]:
         """The folder, which no other process changes meanwhile."""

@@ -35,6 +35,10 @@ class Bytes:
         yield memoryview(self._content)[start:end]
 
 
+def digest(file: File) -> str:
+    return _sha256(file.chunks())
+
+
 def upload(connection: Connection, route: str, file: File, patience: float, **params: Any) -> Any:
     """Returns the coordinator's answer. ``patience`` bounds each outage, not the whole upload."""
     with progress.transfer("uploading", file.size) as show:
@@ -64,7 +68,7 @@ class _Upload:
         show: Callable[[int], None],
     ) -> None:
         self._connection, self._route, self._file, self._show = connection, route, file, show
-        self._params = {**params, "sha256": _sha256(file.chunks())}
+        self._params = {**params, "sha256": params.get("sha256") or digest(file)}
         self._part_bytes = PART_BYTES
         self._link = connection.link
         self._whole = file.size <= min(WHOLE_UP_TO_BYTES, self._link.largest_body or file.size)

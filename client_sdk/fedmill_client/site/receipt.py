@@ -1,0 +1,53 @@
+"""What became of an answer."""
+
+from concurrent.futures import Future
+from dataclasses import astuple, dataclass
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of an answer. ``accepted`` is false if it came too late, and ``reason`` then says why."""
+
+    accepted: bool
+    round: int | None = None
+    reason: str | None = None
+
+
+class PendingReceipt(Receipt):
+    """The receipt of an update whose protocol goes on in the background. Reading a field waits for its end."""
+
+    _outcome: Future[Receipt]
+
+    def __init__(self, outcome: Future[Receipt]) -> None:
+        object.__setattr__(self, "_outcome", outcome)
+
+    @property
+    def is_settled(self) -> bool:
+        return self._outcome.done()
+
+    @property
+    def accepted(self) -> bool:  # type: ignore[override]
+        return self._outcome.result().accepted
+
+    @property
+    def round(self) -> int | None:  # type: ignore[override]
+        return self._outcome.result().round
+
+    @property
+    def reason(self) -> str | None:  # type: ignore[override]
+        return self._outcome.result().reason
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Receipt) and astuple(self) == astuple(other)
+
+    def __hash__(self) -> int:
+        return hash(astuple(self))
+
+    def __repr__(self) -> str:
+        if not self.is_settled:
+            return "Receipt(pending)"
+        return (
+            f"Receipt(failed: {error})"
+            if (error := self._outcome.exception())
+            else repr(self._outcome.result())
+        )
