@@ -51,6 +51,7 @@ class TaskFields(Record):
     state: str
     run: str
     run_id: int
+    project: str
     site: str
     round: int | None
     completed_rounds: int
@@ -66,3 +67,4 @@ class TaskFields(Record):
     buffers: list[str]
     compression: str | None
     contract: Json | None
+    spec: Json

@@ -9,13 +9,14 @@ import pytest
 
 from tests.support.files import problem, w
 
-ANYONE, ADMIN, OPERATORS, SITE = "anyone admin viewer site", "admin", "admin viewer", "site"
+ANYONE, TOKENS, OPERATORS = "anyone admin lead viewer site", "admin lead viewer site", "admin lead viewer"
+ADMIN, LEADS, SITE = "admin", "admin lead", "site"
 TABLE = {
     "GET /healthz": ANYONE,
     "GET /readyz": ANYONE,
     "GET /spec.schema.json": ANYONE,
     "GET /metrics": OPERATORS,
-    "GET /v1/whoami": "admin viewer site",
+    "GET /v1/whoami": TOKENS,
     "POST /v1/sites": ADMIN,
     "POST /v1/sites/bulk": ADMIN,
     "GET /v1/sites": OPERATORS,
@@ -23,46 +24,54 @@ TABLE = {
     "GET /v1/tokens": ADMIN,
     "POST /v1/tokens/{name}/rotate": ADMIN,
     "DELETE /v1/tokens/{name}": ADMIN,
+    "POST /v1/projects": ADMIN,
+    "GET /v1/projects": OPERATORS,
+    "GET /v1/projects/{name}": OPERATORS,
+    "PATCH /v1/projects/{name}": ADMIN,
+    "DELETE /v1/projects/{name}": ADMIN,
     "GET /v1/workers": OPERATORS,
     "GET /v1/events": OPERATORS,
-    "POST /v1/runs": ADMIN,
-    "GET /v1/runs": "admin viewer site",
+    "POST /v1/runs": LEADS,
+    "GET /v1/runs": TOKENS,
     "GET /v1/runs/{run}": OPERATORS,
-    "PATCH /v1/runs/{run}": ADMIN,
-    "DELETE /v1/runs/{run}": ADMIN,
-    "POST /v1/runs/{run}/start": ADMIN,
-    "POST /v1/runs/{run}/pause": ADMIN,
-    "POST /v1/runs/{run}/resume": ADMIN,
-    "POST /v1/runs/{run}/cancel": ADMIN,
-    "POST /v1/runs/{run}/rollback": ADMIN,
-    "PUT /v1/runs/{run}/models/initial": ADMIN,
-    "POST /v1/runs/{run}/models/initial": ADMIN,
-    "GET /v1/runs/{run}/models/initial/parts": ADMIN,
-    "POST /v1/runs/{run}/models/initial/parts": ADMIN,
-    "PUT /v1/runs/{run}/models/initial/parts/{number}": ADMIN,
+    "PATCH /v1/runs/{run}": LEADS,
+    "DELETE /v1/runs/{run}": LEADS,
+    "POST /v1/runs/{run}/start": LEADS,
+    "POST /v1/runs/{run}/pause": LEADS,
+    "POST /v1/runs/{run}/resume": LEADS,
+    "POST /v1/runs/{run}/cancel": LEADS,
+    "POST /v1/runs/{run}/rollback": LEADS,
+    "PUT /v1/runs/{run}/models/initial": LEADS,
+    "POST /v1/runs/{run}/models/initial": LEADS,
+    "GET /v1/runs/{run}/models/initial/parts": LEADS,
+    "POST /v1/runs/{run}/models/initial/parts": LEADS,
+    "PUT /v1/runs/{run}/models/initial/parts/{number}": LEADS,
     "GET /v1/runs/{run}/files": OPERATORS,
-    "GET /v1/runs/{run}/files/{name}": ADMIN,
-    "PUT /v1/runs/{run}/files/{name}": ADMIN,
-    "GET /v1/runs/{run}/files/{name}/parts": ADMIN,
-    "POST /v1/runs/{run}/files/{name}/parts": ADMIN,
-    "PUT /v1/runs/{run}/files/{name}/parts/{number}": ADMIN,
+    "GET /v1/runs/{run}/files/{name}": LEADS,
+    "PUT /v1/runs/{run}/files/{name}": LEADS,
+    "GET /v1/runs/{run}/files/{name}/parts": LEADS,
+    "POST /v1/runs/{run}/files/{name}/parts": LEADS,
+    "PUT /v1/runs/{run}/files/{name}/parts/{number}": LEADS,
     "GET /v1/runs/{run}/models": OPERATORS,
     "GET /v1/runs/{run}/models/{name}": OPERATORS,
-    "GET /v1/runs/{run}/models/{name}/weights": "admin site",
+    "GET /v1/runs/{run}/models/{name}/weights": "admin lead site",
     "GET /v1/runs/{run}/models/{name}/tasks": OPERATORS,
-    "PUT /v1/runs/{run}/aliases/{alias}": ADMIN,
-    "DELETE /v1/runs/{run}/aliases/{alias}": ADMIN,
-    "POST /v1/runs/{run}/evaluations": ADMIN,
+    "PUT /v1/runs/{run}/aliases/{alias}": LEADS,
+    "DELETE /v1/runs/{run}/aliases/{alias}": LEADS,
+    "POST /v1/runs/{run}/evaluations": LEADS,
     "GET /v1/runs/{run}/matrix": OPERATORS,
     "GET /v1/runs/{run}/rounds": OPERATORS,
     "GET /v1/runs/{run}/rounds/{number}": OPERATORS,
     "GET /v1/runs/{run}/rounds/{number}/tasks": OPERATORS,
-    "POST /v1/runs/{run}/rounds/{number}/close": ADMIN,
-    "POST /v1/runs/{run}/rounds/{number}/verify": ADMIN,
+    "POST /v1/runs/{run}/rounds/{number}/close": LEADS,
+    "POST /v1/runs/{run}/rounds/{number}/verify": LEADS,
     "GET /v1/runs/{run}/metrics": OPERATORS,
     "GET /v1/runs/{run}/events": OPERATORS,
     "GET /v1/runs/{run}/events/stream": OPERATORS,
     "POST /v1/runs/{run}/tasks": SITE,
+    "POST /v1/runs/{run}/decline": SITE,
+    "GET /v1/runs/{run}/site-models/{name}": SITE,
+    "POST /v1/tasks": SITE,
     "GET /v1/tasks/{id}": SITE,
     "PUT /v1/tasks/{id}/update": SITE,
     "GET /v1/tasks/{id}/update/parts": SITE,
@@ -87,18 +96,19 @@ def test_every_route_has_a_row_and_a_description(operations):
     assert [route for route, operation in operations.items() if not operation.get("description")] == []
 
 
-@pytest.mark.parametrize("role", ["anyone", "wrong token", "admin", "viewer", "site"])
+@pytest.mark.parametrize("role", ["anyone", "wrong token", "admin", "lead", "viewer", "site"])
 def test_a_role_reaches_only_its_routes(embedded, operations, role):
-    if role in ("admin", "viewer"):
-        token = embedded.admin.tokens.create(f"table-{role}", role).token
+    if role in OPERATORS.split():
+        project = "default" if role == "lead" else None
+        token = embedded.admin.tokens.create(f"table-{role}", role, project=project).token
     else:
-        token = {"anyone": None, "wrong token": "fm_admin_guess", "site": embedded.token("a")}[role]
-    http, refusal = embedded.raw(token), 403 if role in ("admin", "viewer", "site") else 401
+        token = {"anyone": None, "wrong token": "fm_admin_guess", "site": embedded.token("idle")}[role]
+    http, refusal = embedded.raw(token), 403 if role in TOKENS.split() else 401
     for route in operations:
         method, path = route.split()
         status = http.request(method, re.sub(r"\{\w+}", "404", path)).status_code
         if TABLE[route] == ANYONE or role in TABLE[route].split():
-            assert status in (200, 404, 422), route
+            assert status in (200, 204, 404, 422), route
         else:
             assert status == refusal, route
 

@@ -1,4 +1,4 @@
-"""Sites and tokens."""
+"""Sites, projects and tokens."""
 
 import builtins
 from collections.abc import Iterable
@@ -25,8 +25,33 @@ class Sites:
         page = self._connection.call("POST", path("sites", "bulk"), body, repeatable=False)
         return [Record(item) for item in page["items"]]
 
+    def list(self, *, project: str | None = None) -> builtins.list[Record]:
+        return [Record(item) for item in self._connection.items(path("sites"), project=project)]
+
+
+class Projects:
+    """``sites`` is a list of names, or ``"*"`` for every site, present and future."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def create(self, name: str, sites: Iterable[str]) -> Record:
+        body = {"name": name, "sites": _sites(sites)}
+        return Record(self._connection.call("POST", path("projects"), body, repeatable=False))
+
+    def get(self, name: str) -> Record:
+        return Record(self._connection.call("GET", path("projects", name)))
+
+    def change(self, name: str, *, sites: Iterable[str]) -> Record:
+        """Replaces its sites. One that is left out is out of the project's runs at once."""
+        return Record(self._connection.call("PATCH", path("projects", name), {"sites": _sites(sites)}))
+
+    def delete(self, name: str) -> None:
+        """Deletes a project that has no runs, and revokes its tokens."""
+        self._connection.call("DELETE", path("projects", name), repeatable=False)
+
     def list(self) -> builtins.list[Record]:
-        return [Record(item) for item in self._connection.items(path("sites"))]
+        return [Record(item) for item in self._connection.items(path("projects"))]
 
 
 class Tokens:
@@ -36,10 +61,20 @@ class Tokens:
         self._connection = connection
 
     def create(
-        self, name: str, role: str, *, site: str | None = None, expires_in: float | None = None
+        self,
+        name: str,
+        role: str,
+        *,
+        site: str | None = None,
+        project: str | None = None,
+        expires_in: float | None = None,
     ) -> Record:
-        """``role`` is admin, viewer or site. The result's ``token`` is shown this once."""
+        """``role`` is admin, lead, viewer or site. The result's ``token`` is shown this once.
+
+        A lead needs a ``project``, and a viewer may have one.
+        """
         body = {"name": name, "role": role, "site": site, "expires_in": expires_in}
+        body |= {} if project is None else {"project": project}  # An older coordinator refuses the key.
         return Record(self._connection.call("POST", path("tokens"), body, repeatable=False))
 
     def rotate(self, name: str, *, expires_in: float | None = None) -> Record:
@@ -53,3 +88,7 @@ class Tokens:
 
     def list(self) -> builtins.list[Record]:
         return [Record(item) for item in self._connection.items(path("tokens"))]
+
+
+def _sites(sites: Iterable[str]) -> str | list[str]:
+    return sites if isinstance(sites, str) else list(sites)

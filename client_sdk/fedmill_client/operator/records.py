@@ -9,9 +9,11 @@ from fedmill_client.records import Json, Metrics, Record
 class RunFields(Record):
     id: int
     name: str
+    project: str
     state: str
     reason: str | None
     waiting_for: str | None
+    declined: list[Json]
     spec: Json
     total_rounds: int
     completed_rounds: int
@@ -100,4 +102,5 @@ class Event(Record):
     actor: str
     kind: str
     run: str | None
+    project: str | None
     detail: Json

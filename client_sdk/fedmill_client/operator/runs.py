@@ -47,6 +47,8 @@ class Runs:
     def get(self, name: str) -> Run:
         return Run(self._context.connection.call("GET", path("runs", name)), self._context)
 
-    def list(self) -> builtins.list[Run]:
-        """Every run. A site gets the ``name`` and ``state`` of those that it takes part in."""
-        return [Run(item, self._context) for item in self._context.connection.items(path("runs"))]
+    def list(self, *, project: str | None = None) -> builtins.list[Run]:
+        """The runs that the token can see. A site gets an outline of those that it may take part in."""
+        return [
+            Run(item, self._context) for item in self._context.connection.items(path("runs"), project=project)
+        ]

@@ -11,6 +11,8 @@ from fedmill.federation.access.tokens import Caller, Role
 from fedmill.storage.tables import now
 from fedmill_client.errors import Unauthenticated, Unavailable
 
+_OPERATORS = tuple(tokens.prefix(role) for role in Role if role is not Role.SITE)
+
 
 def secret_in(authorization: str) -> str:
     scheme, _, secret = authorization.partition(" ")
@@ -32,7 +34,7 @@ class Authenticator:
         if hmac.compare_digest(tokens.digest(secret), self._admin_digest):
             return tokens.ROOT
         database = self._database
-        if secret.startswith((tokens.prefix(Role.ADMIN), tokens.prefix(Role.VIEWER))):
+        if secret.startswith(_OPERATORS):
             caller: Caller = await database.tokens.alone(database.operator_pool, secret)
         elif database.backlog >= self._max_backlog:
             raise Unavailable("the coordinator is overloaded; try again shortly")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Annotated, Any, TypeVar, cast
+from urllib.parse import quote
 
 from fastapi import Depends, Request
 
@@ -13,6 +14,7 @@ from fedmill.coordinator.authentication import Authenticator
 from fedmill.coordinator.group_commit import Batch, Database, Work
 from fedmill.coordinator.limits import Share, Transfers
 from fedmill.coordinator.wakeups import Wakeups
+from fedmill.federation.access import trail
 from fedmill.federation.access.authorization import Action, authorize
 from fedmill.federation.access.tokens import Caller
 from fedmill.settings import Settings
@@ -78,6 +80,25 @@ class Call:
             with suppress(NotFound):
                 await self.read_run(name, lambda *_: None)
 
+    def forget_runs(self) -> None:
+        """Lets each name mean whichever run has it now, for a call that is about no run in particular."""
+        self._run_ids.clear()
+
+    async def note_refusal(self, error: FedmillError) -> None:
+        """Records that this request was refused, with the run that it names if there is one."""
+        name, request = (
+            self.request.path_params.get("run", ""),
+            f"{self.request.method} {self.request.url.path}",
+        )
+
+        def note(batch: Batch, run: Run | None) -> None:
+            trail.note_refusal(batch.tx, self.caller, run, quote(request, safe=" /:"), error)
+
+        try:
+            await self._write(lambda batch: note(batch, batch.run(name) if name else None), name)
+        except NotFound:
+            await self._write(lambda batch: note(batch, None))
+
     async def commit(self, blob: Blob, write: Awaitable[T]) -> T:
         """Awaits the write that adopts a blob, and removes the blob if the write is refused.
 
@@ -104,11 +125,11 @@ class Call:
         return lambda batch: self._do(work, batch.tx, *batch.task(uid, self.site))
 
     def _do(self, work: Callable[..., T], tx: Transaction, run: Run, *task: Task) -> T:
+        authorize(self.caller, self.action, run)
         if self._run_ids.setdefault(run.name, run.id) != run.id:
             raise (Conflict if self.action is Action.MANAGE_RUNS else NotFound)(
                 f"run {run.name!r} was deleted and replaced by another of that name"
             )
-        authorize(self.caller, self.action, run)
         return work(tx, run, *task)
 
 

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Coroutine
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -14,7 +14,7 @@ from fedmill.coordinator import bodies, problems
 from fedmill.coordinator.call import Call
 from fedmill.federation.access.authorization import Action, authorize, roles_for
 from fedmill.logs import Throttle, log
-from fedmill_client.errors import FedmillError
+from fedmill_client.errors import FedmillError, Transient
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 _LINES = Throttle(burst=100, every=1)
@@ -82,12 +82,23 @@ class GuardedRoute(APIRoute):
         caller = await app.authenticator.authenticate(request)
         request.state.token = caller.name
         (share := app.shares[caller.name]).pay_for_request()
-        authorize(caller, action)
         call = Call(request, caller, action, app.database, app.transfers, share)
         request.state.call = call
         try:
+            authorize(caller, action)
+            return await self._handle(call, handle)
+        except FedmillError as error:
+            # A site's own work is no change, and its refusals are counted with its task.
+            is_change = request.method != "GET" and not (caller.site and action is Action.TAKE_PART)
+            if is_change and not isinstance(error, Transient):
+                with suppress(FedmillError):
+                    await call.note_refusal(error)
+            raise
+
+    async def _handle(self, call: Call, handle: Handler) -> Response:
+        try:
             try:
-                async with bodies.as_json(call) if self.body_field else nullcontext(request) as parsed:
+                async with bodies.as_json(call) if self.body_field else nullcontext(call.request) as parsed:
                     return await handle(parsed)
             except RequestValidationError as error:
                 body_type = self.body_field and self.body_field.field_info.annotation

@@ -28,9 +28,9 @@ class Wakeups:
         self._wake(EVERYTHING)
 
     @contextmanager
-    def watch(self, *topics: str) -> Iterator[asyncio.Event]:
+    def watch(self, *topics: str, event: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
         """An event that any of the topics sets. Enter it before looking, so that no signal falls between."""
-        event = asyncio.Event()
+        event = event or asyncio.Event()
         for topic in topics:
             self._watchers[topic].add(event)
         try:

@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from fedmill.coordinator.call import Call
 from fedmill.coordinator.parameters import BINARY
+from fedmill.federation.access import trail
 from fedmill.federation.models import downloads
 from fedmill.federation.models.downloads import Download
 from fedmill_client.errors import BadRange, FedmillError, Transient
@@ -23,7 +24,8 @@ RESPONSES = {
 _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})")
 
 
-async def send(call: Call, download: Download, filename: str) -> Response:
+async def send(call: Call, download: Download, filename: str, *, on_record: bool = False) -> Response:
+    """With ``on_record``, no byte is sent before an event says who took it."""
     request, size = call.request.headers, download.blob.size
     headers = {
         "ETag": f'"{download.sha256}"',
@@ -46,6 +48,10 @@ async def send(call: Call, download: Download, filename: str) -> Response:
         chunks = call.database.store.stream(download.blob.key, start, end)
         # Read before the status is sent, so that a store which is down is an error and not a cut-off file.
         first = await call.transfers.pool.run(lambda: next(chunks, b""))
+        if on_record:
+            await call.write_run(
+                download.run, lambda tx, run: trail.note_download(tx, run, download.model, download.sha256)
+            )
         await _count(call, download, end - start)
         response = _Stream(call, download, first, chunks, stack.pop_all()) if first else Response()
     response.status_code, response.media_type = 206 if span else 200, MEDIA_TYPE

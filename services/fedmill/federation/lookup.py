@@ -1,7 +1,8 @@
-"""Finds a run and its rounds, and caches its parsed spec and tensor layout."""
+"""Finds a run and its rounds, and caches its parsed spec, members and tensor layout."""
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from sqlalchemy import bindparam, select
 
@@ -11,7 +12,7 @@ from fedmill.federation.names import is_storable
 from fedmill.federation.spec import Spec
 from fedmill.federation.spec.warnings import warnings
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Round, Run, Task, Update
+from fedmill.storage.tables import Decline, Round, Run, Task, Update
 from fedmill_client.errors import NotFound
 from fedmill_client.wire.header import Layout
 
@@ -34,8 +35,12 @@ LAST_UPDATE = (
 def get(tx: Transaction, name: str, *, lock: bool = False) -> Run:
     run = tx.scalar(_LOCKED_BY_NAME if lock else _BY_NAME, {"name": name}) if is_storable(name) else None
     if run is None:
-        raise NotFound(f"there is no run named {name[:80]!r}")
+        raise no_run(name)
     return run
+
+
+def no_run(name: str) -> NotFound:
+    return NotFound(f"there is no run named {name[:80]!r}")
 
 
 def lock(tx: Transaction, run_id: int) -> Run | None:
@@ -61,6 +66,8 @@ class _Parsed:
     spec: Spec | None = None
     layout: Layout | None = None
     warnings: list[str] | None = None
+    members: tuple[frozenset[str] | None] | None = None
+    for_sites: dict[str, Any] | None = None
 
 
 @lru_cache(maxsize=256)
@@ -74,6 +81,32 @@ def spec_of(run: Run) -> Spec:
     if parsed.spec is None:
         parsed.spec = Spec.model_validate(run.spec, context=STORED)
     return parsed.spec
+
+
+def site_spec_of(run: Run) -> dict[str, Any]:
+    """The spec as every site may see it: with no site's name or URI. Callers must not change it."""
+    parsed = _parsed(run.revision)
+    if parsed.for_sites is None:
+        document = spec_of(run).model_dump(mode="json", exclude={"sites": True, "data": {"uri", "uris"}})
+        parsed.for_sites = document | {"project": run.project}
+    return parsed.for_sites
+
+
+def members_of(run: Run) -> frozenset[str] | None:
+    """The sites that both its spec and its project admit, or None if any may take part."""
+    parsed = _parsed(run.revision)
+    if parsed.members is None:
+        named, pool = spec_of(run).members, run.project_sites
+        parsed.members = (named if pool is None else frozenset(pool).intersection(named or pool),)
+    return parsed.members[0]
+
+
+def admits(run: Run, site: str) -> bool:
+    return (members := members_of(run)) is None or site in members
+
+
+def decline_of(tx: Transaction, run: Run, site: str) -> Decline | None:
+    return tx.get(Decline, (run.id, site)) if run.declines else None
 
 
 def layout_of(run: Run) -> Layout:

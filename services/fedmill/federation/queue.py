@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, delete, or_, select, update
+from sqlalchemy import ColumnElement, delete, func, or_, select, update
 
 from fedmill.federation import topics, workers
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Job, now
+from fedmill.storage.tables import Job, Run, Worker, now
 
 MAX_ATTEMPTS = 5
 ANNOUNCE_AGAIN = timedelta(seconds=3)
@@ -54,11 +54,25 @@ def any_claimable(tx: Transaction, for_seconds: float = 0) -> bool:
 
 
 def claim(tx: Transaction, worker: str, device: str, lease_seconds: float) -> Claim | None:
-    """Takes the oldest job that nobody holds and that a worker with this device can do."""
-    query = select(Job).where(_claimable()).order_by(Job.id).limit(1).with_for_update(skip_locked=True)
-    job = tx.scalar(query if device.startswith("cuda") else query.where(Job.device != "cuda"))
-    if job is None:
+    """Takes a job that nobody holds and that a worker with this device can do.
+
+    Each worker goes round the projects that have one, and takes a project's oldest.
+    """
+    last = func.coalesce(select(Worker.last_served).where(Worker.name == worker).scalar_subquery(), "")
+    query = (
+        select(Job, Run.project, last)
+        .join(Run, Run.id == Job.run_id)
+        .where(_claimable())
+        .order_by(Run.project <= last, Run.project, Job.id)
+        .limit(1)
+        .with_for_update(skip_locked=True, of=Job)
+    )
+    found = tx.execute(query if device.startswith("cuda") else query.where(Job.device != "cuda")).first()
+    if found is None:
         return None
+    job, project, last_served = found
+    if project != last_served:
+        tx.execute(update(Worker).where(Worker.name == worker).values(last_served=project))
     if job.fence is not None:
         job.error = f"worker {job.worker} died or hung while it held the job; it may have run out of memory"
     job.attempts += 1

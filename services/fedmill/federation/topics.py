@@ -2,6 +2,8 @@
 
 JOBS = "jobs"
 """A job can be claimed."""
+RUNS = "runs"
+"""A site that waits on all of its runs may have one more to ask."""
 
 
 def tasks_of(run: str) -> str:

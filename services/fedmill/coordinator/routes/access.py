@@ -9,12 +9,14 @@ from fedmill.coordinator import guard
 from fedmill.coordinator.call import ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, ExpiresIn, Paging
+from fedmill.coordinator.routes import projects
+from fedmill.coordinator.routes.projects import OfProject
 from fedmill.federation.access import sites, tokens
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.access.tokens import Role
 from fedmill.federation.names import Name
 from fedmill.federation.views import access as views
-from fedmill.federation.views.base import Page, SiteName, View
+from fedmill.federation.views.base import Page, ProjectName, SiteName, View
 
 router = guard.router("Sites, tokens and workers")
 TokenName = Annotated[
@@ -37,6 +39,8 @@ class TokenRequest(Body):
     role: Annotated[Role, Field(examples=["viewer"])]
     site: Annotated[Name | None, Field(examples=[None])] = None
     """For the role `site`: whose token it is. A second token lets a site change over with no gap."""
+    project: Annotated[Name | None, Field(examples=[None])] = None
+    """The only project that exists for it. A `lead` needs one, and a `viewer` may have one."""
     expires_in: Annotated[ExpiresIn, Field(examples=[90 * 24 * 3600])] = None
 
 
@@ -49,6 +53,7 @@ class Identity(View):
     name: Annotated[str, Field(examples=["admin"])]
     role: Role
     site: SiteName | None
+    project: ProjectName | None
 
 
 @router.post("/sites", status_code=201, **allow(Action.MANAGE_ACCESS))
@@ -66,16 +71,22 @@ async def enrol_sites(call: ThisCall, body: SitesRequest) -> Page[views.NewSite]
 
 
 @router.get("/sites", **allow(Action.READ))
-async def list_sites(call: ThisCall, window: Paging) -> Page[views.Site]:
-    """The sites, with when each was last seen."""
-    return await call.read(lambda tx: views.list_sites(tx, window))
+async def list_sites(call: ThisCall, window: Paging, project: OfProject = None) -> Page[views.Site]:
+    """The sites, with when each was last seen. A token with a project gets only that project's."""
+    name = project or call.caller.project
+    return await call.read(
+        lambda tx: views.list_sites(tx, window, projects.get(tx, call, name) if name else None)
+    )
 
 
 @router.post("/tokens", status_code=201, **allow(Action.MANAGE_ACCESS))
 async def create_token(call: ThisCall, body: TokenRequest) -> views.NewToken:
-    """Makes a named token. A viewer reads everything but weights and tokens, and changes nothing."""
+    """Makes a named token.
+
+    A lead does with its project's runs all that an admin can. A viewer reads all but weights and tokens.
+    """
     row, secret = await call.write(
-        lambda tx: tokens.create(tx, body.name, body.role, body.site, body.expires_in)
+        lambda tx: tokens.create(tx, body.name, body.role, body.site, body.expires_in, body.project)
     )
     return views.NewToken.of(row, token=secret)
 
@@ -101,11 +112,11 @@ async def revoke_token(call: ThisCall, name: TokenName) -> views.Token:
 
 @router.get("/whoami", **allow(Action.LOOK_AROUND))
 async def whoami(call: ThisCall) -> Identity:
-    """The name and role of the token that asks."""
+    """The name, role and project of the token that asks."""
     return Identity.of(call.caller)
 
 
 @router.get("/workers", **allow(Action.READ))
 async def list_workers(call: ThisCall, window: Paging) -> Page[views.Worker]:
     """The workers and their devices. One that died without signing off is listed for a day."""
-    return await call.read(lambda tx: views.list_workers(tx, window))
+    return await call.read(lambda tx: views.list_workers(tx, call.caller, window))

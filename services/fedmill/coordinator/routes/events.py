@@ -14,6 +14,8 @@ from fedmill.coordinator import guard
 from fedmill.coordinator.call import Call, TheAuthenticator, TheWakeups, ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import CURSOR, Paging, RunName
+from fedmill.coordinator.routes import projects
+from fedmill.coordinator.routes.projects import OfProject
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.views import access as views
 from fedmill.federation.views.base import Page, Window
@@ -35,9 +37,13 @@ KEEP_ALIVE_SECONDS = 15
 
 
 @router.get("/events", **allow(Action.READ))
-async def list_all_events(call: ThisCall, window: Paging, tail: Tail = None) -> Page[views.Event]:
-    """Every run's events, deleted runs' too, and what admins did to sites and tokens."""
-    return await call.read(lambda tx: views.list_events(tx, None, window, tail))
+async def list_all_events(
+    call: ThisCall, window: Paging, tail: Tail = None, project: OfProject = None
+) -> Page[views.Event]:
+    """Every run's events, deleted runs' too, and what admins did. A token with a project gets only its project's."""
+    return await call.read(
+        lambda tx: views.list_all_events(tx, call.caller, projects.chosen(tx, call, project), window, tail)
+    )
 
 
 @router.get("/runs/{run}/events", **allow(Action.READ))

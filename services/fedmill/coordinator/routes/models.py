@@ -50,9 +50,14 @@ async def get_model(call: ThisCall, run: RunName, name: ModelName) -> views.Mode
     **allow(Action.READ_WEIGHTS, responses=weights.RESPONSES),
 )
 async def download_weights(call: ThisCall, run: RunName, name: ModelName) -> Response:
-    """A safetensors file, whose `ETag` is its SHA-256. A site gets `latest` and the models that its tasks name."""
+    """A safetensors file, whose `ETag` is its SHA-256. An operator's download is an event.
+
+    A site gets `latest`, `best` once the run has finished, and the models that its tasks name.
+    """
     download = await call.read_run(run, lambda tx, row: downloads.locate(tx, row, name, call.caller))
-    return await weights.send(call, download, f"{run}-{download.model}.safetensors")
+    return await weights.send(
+        call, download, f"{run}-{download.model}.safetensors", on_record=not call.caller.site
+    )
 
 
 @router.get("/runs/{run}/models/{name}/tasks", **allow(Action.READ))

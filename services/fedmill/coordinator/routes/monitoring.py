@@ -1,5 +1,7 @@
 """Figures for Prometheus."""
 
+from functools import partial
+
 from fastapi import APIRouter, Response
 from prometheus_client import Gauge, generate_latest
 
@@ -21,13 +23,14 @@ router = APIRouter(
 )
 async def scrape(call: ThisCall) -> Response:
     """Rounds, rejections, bytes, the queue of jobs and the workers, in Prometheus's text format."""
-    database = call.database
-    registry = monitoring.registry(database.store, monitoring.of_installation)
+    database, sees_all = call.database, call.caller.project is None
+    figures = partial(monitoring.of_installation, caller=call.caller)
+    registry = monitoring.registry(database.store, figures, with_process=sees_all)
     backlog = Gauge(
         "fedmill_coordinator_backlog",
         "Pieces of work that hold one of this process's threads or wait for one.",
         ["lane"],
-        registry=registry,
+        registry=registry if sees_all else None,
     )
     for name, queue in (
         ("sites", database),

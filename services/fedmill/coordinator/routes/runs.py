@@ -10,11 +10,14 @@ from fedmill.coordinator import guard
 from fedmill.coordinator.call import Call, ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, Paging, RunName
+from fedmill.coordinator.routes import projects
+from fedmill.coordinator.routes.projects import OfProject
 from fedmill.federation.access.authorization import Action
-from fedmill.federation.runs import commands
+from fedmill.federation.runs import commands, home
 from fedmill.federation.spec import Spec, SpecChanges
 from fedmill.federation.views import runs as views
 from fedmill.federation.views.base import Page
+from fedmill.federation.views.participation import RunOffer, RunOutline
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Run
 
@@ -48,15 +51,23 @@ async def create_run(
     ],
 ) -> views.Run:
     """Creates a run from its spec. Give it its initial model next, then start it."""
+    project_sites = await call.read(lambda tx: home.sites_for(tx, call.caller, document))
     # Off the event loop: checking a spec may import plugins and run the privacy accountant.
-    prepared = await call.transfers.parsers.run(lambda: commands.prepare(document))
-    return await call.write(lambda tx: views.show(tx, commands.create(tx, prepared)))
+    prepared = await call.transfers.parsers.run(lambda: commands.prepare(document, project_sites))
+    return await call.write(lambda tx: views.show(tx, commands.create(tx, prepared, call.caller)))
 
 
 @router.get("/runs", **allow(Action.LOOK_AROUND))
-async def list_runs(call: ThisCall, window: Paging) -> Page[views.Run | views.RunOutline]:
-    """Every run. A site sees only the name and state of those that it takes part in."""
-    return await call.read(lambda tx: views.list_runs(tx, call.caller, window))
+async def list_runs(
+    call: ThisCall,
+    window: Paging,
+    project: OfProject = None,
+    specs: Annotated[bool, fastapi.Query(description="For a site: add what each run asks of it.")] = False,
+) -> Page[views.Run | RunOffer | RunOutline]:
+    """The runs that the token can see. A site sees only those that it may take part in, and only in outline."""
+    return await call.read(
+        lambda tx: views.list_runs(tx, call.caller, window, projects.chosen(tx, call, project), specs=specs)
+    )
 
 
 @router.get("/runs/{run}", **allow(Action.READ))

@@ -13,16 +13,28 @@ from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, RunName, TaskId
 from fedmill.federation import topics
 from fedmill.federation.access.authorization import Action
-from fedmill.federation.states import TaskKind
-from fedmill.federation.tasks import answers, assignment
+from fedmill.federation.runs import membership
+from fedmill.federation.states import RunState, TaskKind
+from fedmill.federation.tasks import answers, assignment, wishes
+from fedmill.federation.tasks.wishes import Wish
 from fedmill.federation.views import tasks as views
 from fedmill.federation.views.base import View
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Run, now
+from fedmill_client.errors import Forbidden, NotFound
 
 router = guard.router("Tasks")
 MAX_WAIT_SECONDS = 300
 UNSIGNALLED_LOOK_SECONDS = 0.2
+_NOTHING = {204: {"description": "Nothing yet."}}
+_KIND = f"({'|'.join(TaskKind)})"
+
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for one.")]
+Kinds = Annotated[str, Query(pattern=f"^{_KIND}(,{_KIND})*$", examples=["train,evaluate"])]
+Supports = Annotated[
+    str,
+    Query(description="The protocols that the client speaks, with commas between. A run may require some."),
+]
 
 
 class FailureRequest(Body):
@@ -40,35 +52,73 @@ class Wanted(View):
     """False once an answer would be too late, so that the site can stop training."""
 
 
-@router.post(
-    "/runs/{run}/tasks",
-    response_model=views.Task,
-    **allow(Action.TAKE_PART, responses={204: {"description": "Nothing yet."}}),
-)
+@router.post("/runs/{run}/tasks", response_model=views.Task, **allow(Action.TAKE_PART, responses=_NOTHING))
 async def take_task(
     call: ThisCall,
     authenticator: TheAuthenticator,
     wakeups: TheWakeups,
     run: RunName,
-    wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for one.")] = 0,
-    kinds: Annotated[
-        str, Query(pattern="^(train|evaluate)(,(train|evaluate))?$", examples=["train,evaluate"])
-    ] = "train",
+    wait: Wait = 0,
+    kinds: Kinds = "train",
     follow: Annotated[bool, Query(description="Keep waiting on a finished run, for evaluations.")] = False,
+    supports: Supports = "",
 ) -> views.Task | Response:
-    """The site's task: the same one until it is answered or closed. 410 once the run is over."""
-    wanted = {TaskKind(kind) for kind in kinds.split(",")}
+    """The site's task: the same one until it is answered or closed. 410 once the run is over.
+
+    A site that had declined the run takes part again.
+    """
+    wish = Wish(frozenset(map(TaskKind, _names(kinds))), _names(supports))
 
     def take(tx: Transaction, row: Run) -> views.Task | None:
-        task = assignment.take(tx, row, call.site, wanted, follow)
+        task = assignment.take(tx, row, call.site, wish.kinds, follow)
         return views.show(tx, row, task) if task else None
+
+    def ask(tx: Transaction, row: Run) -> views.Task | None:
+        wish.require_features(row)
+        membership.rejoin(tx, row, call.site)
+        return take(tx, row)
 
     until = asyncio.get_running_loop().time() + wait
     with wakeups.watch(topics.tasks_of(run), topics.token(call.caller.name)) as signalled:
-        while not (task := await call.write_run(run, take)):
-            if not await _should_look_again(call, authenticator, wakeups, signalled, until):
-                return Response(status_code=204)
-        return task
+        # Only the first look rejoins: a decline that comes while this request waits is the later word.
+        task = await call.write_run(run, ask)
+        while not task and await _should_look_again(call, authenticator, wakeups, signalled, until):
+            task = await call.write_run(run, take)
+        return task or Response(status_code=204)
+
+
+@router.post("/tasks", response_model=views.Task, **allow(Action.TAKE_PART, responses=_NOTHING))
+async def take_any_task(
+    call: ThisCall,
+    authenticator: TheAuthenticator,
+    wakeups: TheWakeups,
+    wait: Wait = 0,
+    kinds: Kinds = "train",
+    supports: Supports = "",
+    after: Annotated[str | None, Query(description="The run last served, so that runs take turns.")] = None,
+    skip: Annotated[str, Query(description="Runs to leave out, with commas between.")] = "",
+    apps_only: Annotated[bool, Query(description="Leave out the runs that an agent cannot serve.")] = False,
+) -> views.Task | Response:
+    """A task of any run that the site has not declined, including runs that start while it waits."""
+    wish = Wish(frozenset(map(TaskKind, _names(kinds))), _names(supports), apps_only, _names(skip))
+
+    def take(tx: Transaction, row: Run) -> views.Task | None:
+        is_due = wish.suits(row) and row.state != RunState.CANCELLED
+        task = assignment.take(tx, row, call.site, wish.kinds, follow=True) if is_due else None
+        return views.show(tx, row, task) if task else None
+
+    until = asyncio.get_running_loop().time() + wait
+    with wakeups.watch(topics.RUNS, topics.token(call.caller.name)) as signalled:
+        while True:
+            call.forget_runs()
+            runs = await call.read(lambda tx: wishes.runs_to_ask(tx, call.caller, wish, after))
+            with wakeups.watch(*map(topics.tasks_of, runs), event=signalled):
+                for run in runs:
+                    with suppress(NotFound, Forbidden):  # It was deleted, or lost this site, a moment ago.
+                        if task := await call.write_run(run, take):
+                            return task
+                if not await _should_look_again(call, authenticator, wakeups, signalled, until):
+                    return Response(status_code=204)
 
 
 @router.get("/tasks/{id}", **allow(Action.TAKE_PART))
@@ -92,6 +142,10 @@ async def report_progress(call: ThisCall, id: TaskId, body: ProgressRequest) -> 
         id, lambda _tx, _run, task: answers.note_progress(task, body.fraction, body.message)
     )
     return Wanted(wanted=wanted)
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split(","))
 
 
 async def _should_look_again(

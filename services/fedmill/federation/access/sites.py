@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import Select, bindparam, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from fedmill.federation import events
@@ -31,12 +31,19 @@ def enrol(tx: Transaction, names: Sequence[str], expires_in: float | None = None
     return {name: secret for name, (_, secret) in minted.items()}
 
 
-def with_access(tx: Transaction) -> list[str]:
+def enrolled(tx: Transaction) -> list[str]:
+    return list(tx.scalars(select(Site.name)))
+
+
+def having_access() -> Select[str]:
     """The sites that have a token that works."""
-    query = select(Site.name).where(
+    return select(Site.name).where(
         select(Token.id).where(Token.site == Site.name, tokens.is_usable()).exists()
     )
-    return list(tx.scalars(query))
+
+
+def with_access(tx: Transaction) -> list[str]:
+    return list(tx.scalars(having_access()))
 
 
 def note_seen(tx: Transaction, seen: Mapping[str, datetime]) -> None:

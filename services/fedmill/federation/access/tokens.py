@@ -12,14 +12,16 @@ from sqlalchemy import ColumnElement, bindparam, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from fedmill.federation import events, topics
+from fedmill.federation.access import projects
 from fedmill.federation.names import is_storable
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Site, Token, now
-from fedmill_client.errors import AlreadyExists, Invalid, NotFound, Unauthenticated
+from fedmill_client.errors import AlreadyExists, Conflict, Invalid, NotFound, Unauthenticated
 
 
 class Role(StrEnum):
     ADMIN = "admin"
+    LEAD = "lead"
     VIEWER = "viewer"
     SITE = "site"
 
@@ -34,13 +36,22 @@ class Caller:
     expires_at: datetime | None = None
     digest: str = ""
     revocations: int = 0
+    project: str | None = None
+    """If set, no other project exists for this caller."""
 
 
 ROOT = Caller("admin", Role.ADMIN)
 """The holder of ``FEDMILL_ADMIN_TOKEN``, which is in no table."""
 
 _TOKENS = select(
-    Token.digest, Token.name, Token.role, Token.site, Token.expires_at, Token.revoked_at, Token.revocations
+    Token.digest,
+    Token.name,
+    Token.role,
+    Token.site,
+    Token.expires_at,
+    Token.revoked_at,
+    Token.revocations,
+    Token.project,
 )
 _BY_DIGEST = _TOKENS.where(Token.digest.in_(bindparam("digests", expanding=True)))
 _HELD_BY_NAME = _TOKENS.where(Token.name.in_(bindparam("names", expanding=True))).with_for_update(read=True)
@@ -73,7 +84,15 @@ def caller_of(token: Any) -> Caller:
         raise Unauthenticated(f"token {token.name!r} has been revoked")
     if token.expires_at and token.expires_at <= now():
         raise Unauthenticated(f"token {token.name!r} expired at {token.expires_at:%Y-%m-%dT%H:%M:%SZ}")
-    return Caller(token.name, Role(token.role), token.site, token.expires_at, token.digest, token.revocations)
+    return Caller(
+        token.name,
+        Role(token.role),
+        token.site,
+        token.expires_at,
+        token.digest,
+        token.revocations,
+        token.project,
+    )
 
 
 def hold(tx: Transaction, callers: Iterable[Caller]) -> dict[str, Any]:
@@ -108,8 +127,19 @@ def mint(name: str, role: Role, site: str | None, expires_in: float | None) -> t
 
 
 def create(
-    tx: Transaction, name: str, role: Role, site: str | None, expires_in: float | None
+    tx: Transaction,
+    name: str,
+    role: Role,
+    site: str | None,
+    expires_in: float | None,
+    project: str | None = None,
 ) -> tuple[Token, str]:
+    if role is Role.LEAD and project is None:
+        raise Invalid("project: is required for the role lead")
+    if project is not None:
+        if role not in (Role.LEAD, Role.VIEWER):
+            raise Invalid(f"project: is for the roles lead and viewer; a token with the role {role} has none")
+        projects.get(tx, project, lock="share")
     if (role is Role.SITE) != (site is not None):
         raise Invalid("site: is required for the role site, and for no other role")
     if site is not None and not tx.scalar(select(Site.id).where(Site.name == site)):
@@ -117,18 +147,21 @@ def create(
     if name in (ROOT.name, "fedmill"):
         raise AlreadyExists(f"the name {name!r} is reserved")
     token, secret = mint(name, role, site, expires_in)
+    token.project = project
     tx.add(token)
     try:
         tx.flush()
     except IntegrityError:
         raise AlreadyExists(f"there is a token named {name!r} already; rotate it instead") from None
-    events.record(tx, None, "token.created", name=name, role=role, site=site)
+    events.record(tx, None, "token.created", name=name, role=role, site=site, project=project)
     return token, secret
 
 
 def rotate(tx: Transaction, name: str, expires_in: float | None) -> tuple[Token, str]:
     """Gives the token a new secret, and revives it if it was revoked. The old secret stops at once."""
     token = _lock(tx, name)
+    if token.project and not projects.find(tx, token.project):
+        raise Conflict(f"the project of token {name!r} has been deleted; make a new token")
     if expires_in is None and token.expires_at:
         expires_in = round((token.expires_at - token.issued_at).total_seconds(), 1)
     secret = new_secret(token.role)
@@ -146,6 +179,13 @@ def revoke(tx: Transaction, name: str) -> Token:
         tx.signal(topics.token(name))
         events.record(tx, None, "token.revoked", name=name)
     return token
+
+
+def of_project(tx: Transaction, project: str) -> list[str]:
+    """The names of its tokens, which are locked."""
+    return list(
+        tx.scalars(select(Token.name).where(Token.project == project).order_by(Token.id).with_for_update())
+    )
 
 
 def _lock(tx: Transaction, name: str) -> Token:

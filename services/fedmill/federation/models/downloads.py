@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
+from fedmill.federation import lookup
 from fedmill.federation.access.authorization import Action, authorize
 from fedmill.federation.access.tokens import Caller
 from fedmill.federation.models import inventory
 from fedmill.federation.names import is_storable
+from fedmill.federation.states import RunState
 from fedmill.storage.store import Blob, Transaction
 from fedmill.storage.tables import Model, Round, Run, Task
+from fedmill_client.errors import Forbidden
 
 _TASK_NAMING = (
     select(Task.round, Model)
@@ -33,10 +36,15 @@ class Download:
 
 
 def locate(tx: Transaction, run: Run, name: str, caller: Caller) -> Download:
+    if caller.site and lookup.decline_of(tx, run, caller.site):
+        raise Forbidden(
+            f"site {caller.site!r} has declined run {run.name!r}; ask it for a task to take part again"
+        )
     name = run.latest or name if name == "latest" else name
     key = {"run_id": run.id, "site": caller.site, "model": name}
     task = tx.execute(_TASK_NAMING, key).first() if caller.site and is_storable(name) else None
-    is_ordinary = task or name in (run.latest, "latest")
+    results = (run.best, "best") if run.state == RunState.FINISHED else ()
+    is_ordinary = task or name in (run.latest, "latest", *results)
     authorize(caller, Action.READ_WEIGHTS if is_ordinary else Action.READ_ANY_WEIGHTS, run)
     round, model = task or (None, inventory.locate(tx, run, name))
     return Download(run.name, model.name, model.sha256, Blob(inventory.weights_key(model), model.size), round)

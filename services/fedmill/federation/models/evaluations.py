@@ -1,16 +1,16 @@
 """Which models are due to be scored, and which is ``best``."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from sqlalchemy import Select, bindparam, select, update
+from sqlalchemy import Select, bindparam, delete, func, select, update
 
 from fedmill.federation import events, tally, topics
 from fedmill.federation.closing import close_tasks
-from fedmill.federation.lookup import edition_of, spec_of
+from fedmill.federation.lookup import edition_of, members_of, spec_of
 from fedmill.federation.models import inventory
 from fedmill.federation.states import RunState, TaskKind
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Evaluation, Evaluator, Model, Round, Run, Task, now
+from fedmill.storage.tables import Decline, Evaluation, Evaluator, Model, Round, Run, Task, now
 from fedmill_client.errors import Conflict
 
 MAX_DUE = 8
@@ -35,6 +35,16 @@ def register(tx: Transaction, run: Run, site: str) -> None:
     if not tx.get(Evaluator, (run.id, site)):
         tx.add(Evaluator(run_id=run.id, site=site))
         run.evaluators += 1
+        has_been_here = Task.run_id == run.id, Task.site == site, Task.kind == TaskKind.EVALUATE
+        if tx.scalar(select(Task.id).where(*has_been_here).limit(1)):
+            _recount(tx, run, open_ones(tx, run))
+
+
+def unregister(tx: Transaction, run: Run, sites: Collection[str]) -> None:
+    """No evaluation waits for these sites any longer."""
+    theirs = delete(Evaluator).where(Evaluator.run_id == run.id, Evaluator.site.in_(sites))
+    run.evaluators -= len(tx.scalars(theirs.returning(Evaluator.site)).all())
+    _recount(tx, run, open_ones(tx, run))
 
 
 def due(tx: Transaction, run: Run, site: str) -> Evaluation | None:
@@ -63,6 +73,7 @@ def require(tx: Transaction, run: Run, model: str) -> None:
     evaluation = tx.scalar(query.where(~Evaluation.requested)) or _open(tx, run, model, requested=False)
     if not evaluation.final:
         evaluation.final, evaluation.closed_at = True, None
+        _recount(tx, run, [evaluation])
         tx.signal(topics.tasks_of(run.name))
 
 
@@ -101,6 +112,7 @@ def request(tx: Transaction, run: Run, names: Sequence[str]) -> None:
             earlier.closed_at = now()
     for name in models:
         _open(tx, run, name, requested=True)
+    tx.signal(topics.RUNS)
     events.record(tx, run, "evaluation.requested", models=list(models))
 
 
@@ -108,9 +120,7 @@ def note_answer(tx: Transaction, run: Run, task: Task) -> None:
     """Counts a report, or a site's word that it cannot make one."""
     evaluation = tx.get_one(Evaluation, task.evaluation_id)
     evaluation.answered += 1
-    members = spec_of(run).members
-    if evaluation.requested and members is not None and evaluation.answered >= len(members):
-        evaluation.closed_at = now()
+    _close_if_complete(tx, run, evaluation)
 
 
 def rescore(tx: Transaction, run: Run, model: Model) -> None:
@@ -140,6 +150,22 @@ def ranking(run: Run) -> Select[str]:
     """The names of the scored models that have their weights: fewest gaps first, then best, then oldest."""
     scored = (Model.run_id == run.id, Model.score.is_not(None), Model.blob.is_not(None))
     return select(Model.name).where(*scored).order_by(Model.gaps, Model.score, Model.id)
+
+
+def _recount(tx: Transaction, run: Run, evaluations: Sequence[Evaluation]) -> None:
+    """``answered`` counts only the sites that evaluate now."""
+    evaluators = select(Evaluator.site).where(Evaluator.run_id == run.id)
+    ended = select(func.count()).where(Task.ended_at.is_not(None), Task.site.in_(evaluators))
+    for evaluation in evaluations:
+        evaluation.answered = tx.scalars(ended.where(Task.evaluation_id == evaluation.id)).one()
+        _close_if_complete(tx, run, evaluation)
+
+
+def _close_if_complete(tx: Transaction, run: Run, evaluation: Evaluation) -> None:
+    if evaluation.requested and (members := members_of(run)) is not None:
+        declined = tx.scalars(select(Decline.site).where(Decline.run_id == run.id)) if run.declines else ()
+        if evaluation.answered >= len(members) - len(members.intersection(declined)):
+            evaluation.closed_at = now()
 
 
 def _open(tx: Transaction, run: Run, model: str, *, requested: bool) -> Evaluation:

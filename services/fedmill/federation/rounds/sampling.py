@@ -2,14 +2,15 @@
 
 import hashlib
 import heapq
+from collections.abc import Collection
 
 from sqlalchemy import delete, insert, select
 
 from fedmill.federation import topics
-from fedmill.federation.access import sites
 from fedmill.federation.lookup import spec_of
+from fedmill.federation.rounds import absence
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Invitation, Round, Run
+from fedmill.storage.tables import Invitation, Round, Run, Update
 
 
 def lot(seed: int | None, round: int, site: str) -> bytes:
@@ -25,18 +26,30 @@ def invited(tx: Transaction, round: Round) -> list[str]:
 def size(tx: Transaction, run: Run) -> int | None:
     """How many sites a round that opens now invites, or None for all."""
     spec = spec_of(run)
-    return spec.sample_size(len(sites.with_access(tx)) if spec.follows_enrolment else 0)
+    return spec.sample_size(len(absence.present(tx, run)) if spec.follows_enrolment else 0)
 
 
 def draw(tx: Transaction, run: Run, round: Round) -> None:
     """Invites ``sample`` more sites, from those that this round has not invited yet."""
-    spec = spec_of(run)
-    if (sample := round.sample or spec.sample_size()) is None:
+    if (sample := round.sample or spec_of(run).sample_size()) is not None:
+        round.draws += 1
+        _invite_next(tx, run, round, sample)
+
+
+def replace(tx: Transaction, run: Run, round: Round, out: Collection[str]) -> None:
+    """Gives the places of these sites, unless they have used them, to the next in the round's queue."""
+    if not round.draws:
         return
-    pool = set(spec.members or sites.with_access(tx)).difference(invited(tx, round))
-    round.draws += 1
-    _invite(tx, round, heapq.nsmallest(sample, pool, key=lambda site: lot(spec.seed, round.number, site)))
-    tx.signal(topics.tasks_of(run.name))
+    given = select(Update.site).where(Update.run_id == run.id, Update.round == round.number)
+    unused = delete(Invitation).where(
+        Invitation.run_id == run.id,
+        Invitation.round == round.number,
+        Invitation.site.in_(out),
+        Invitation.site.not_in(given),
+    )
+    if places := len(tx.scalars(unused.returning(Invitation.site)).all()):
+        round.invited -= places
+        _invite_next(tx, run, round, places)
 
 
 def admits(tx: Transaction, run: Run, round: Round, site: str) -> bool:
@@ -55,6 +68,12 @@ def forget(tx: Transaction, round: Round) -> None:
         tx.execute(
             delete(Invitation).where(Invitation.run_id == round.run_id, Invitation.round == round.number)
         )
+
+
+def _invite_next(tx: Transaction, run: Run, round: Round, count: int) -> None:
+    pool, seed = absence.present(tx, run).difference(invited(tx, round)), spec_of(run).seed
+    _invite(tx, round, heapq.nsmallest(count, pool, key=lambda site: lot(seed, round.number, site)))
+    tx.signal(topics.tasks_of(run.name))
 
 
 def _invite(tx: Transaction, round: Round, chosen: list[str]) -> None:

@@ -10,11 +10,12 @@ from sqlalchemy.exc import IntegrityError
 
 from fedmill.aggregation.editions import CURRENT
 from fedmill.federation import events, lookup, topics
+from fedmill.federation.access.tokens import ROOT, Caller
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory, retention
 from fedmill.federation.rounds import clock
 from fedmill.federation.rounds.protocols import protocol_of
-from fedmill.federation.runs import lifecycle
+from fedmill.federation.runs import home, lifecycle
 from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.spec import Spec, parse_spec
 from fedmill.federation.states import COMMANDS, RoundState, RunState
@@ -34,24 +35,25 @@ class Prepared:
     revision: str | None = None
 
 
-def prepare(document: Any, revision: str | None = None) -> Prepared:
+def prepare(document: Any, project_sites: list[str] | None = None, revision: str | None = None) -> Prepared:
     """Slow for a private run, so hold no lock."""
-    spec = parse_spec(document)
+    spec = parse_spec(home.with_quorum(document, project_sites))
     return Prepared(spec, spec.affordable_rounds(spec.rounds), revision)
 
 
 def prepare_change(run: Run, changes: Json) -> Prepared:
     """A null restores a key's default."""
-    return prepare(
-        {key: value for key, value in (run.spec | changes).items() if value is not None}, run.revision
-    )
+    document = {key: value for key, value in (run.spec | changes).items() if value is not None}
+    return prepare(document, run.project_sites, run.revision)
 
 
-def create(tx: Transaction, prepared: Prepared) -> Run:
-    spec = prepared.spec
+def create(tx: Transaction, prepared: Prepared, caller: Caller = ROOT) -> Run:
+    project = home.find(tx, caller, prepared.spec.project, lock="share")
+    home.require_members(project, prepared.spec)
+    spec = prepared.spec.model_copy(update={"project": project.name})
     if spec.seed is None:
         spec = spec.model_copy(update={"seed": secrets.randbits(32)})
-    run = Run(name=spec.name, state=RunState.CREATED, edition=CURRENT.number)
+    run = Run(name=spec.name, project=project.name, state=RunState.CREATED, edition=CURRENT.number)
     _set_spec(run, spec, prepared.round_limit)
     tx.add(run)
     try:
@@ -111,6 +113,7 @@ def command(tx: Transaction, run: Run, name: str) -> None:
     else:
         kind_of(run).require_ready(run)
         clock.start(tx, run)
+        tx.signal(topics.RUNS)
         tx.signal(topics.tasks_of(run.name))
         lifecycle.advance(tx, run)
 

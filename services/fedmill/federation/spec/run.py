@@ -1,7 +1,6 @@
 """The keys that shape a run. Those that shape its numbers come from ``Method``."""
 
 import math
-from collections import Counter
 from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -10,8 +9,6 @@ from pydantic import (
     BaseModel,
     Field,
     ValidationError,
-    ValidatorFunctionWrapHandler,
-    field_validator,
     model_validator,
 )
 
@@ -24,6 +21,7 @@ from fedmill.federation.spec.data import Data
 from fedmill.federation.spec.fields import STRICT, AnyCase, Config, Grace, Natural, Positive, Sample, Seconds
 from fedmill.federation.spec.problems import explain
 from fedmill.federation.spec.secure import MAX_UPDATES, SecureKey, method_problems, quorum_problems
+from fedmill.federation.spec.sites import Sites
 from fedmill_client.errors import InvalidSpec
 
 
@@ -54,10 +52,14 @@ class Spec(Method):
 
     name: Name
     """The run's name, as in its URLs."""
+    project: Name | None = None
+    """The project that it belongs to. Default: the token's, or else `default`."""
     rounds: Positive
     """How many rounds to complete."""
-    sites: Annotated[list[Name], Field(min_length=1)] | Literal["*"]
-    """Who may take part. "*" is every site, present and future."""
+    sites: Sites
+    """Who may take part. "*" is every site of the project, present and future."""
+    app: Name | None = None
+    """What the sites' agents are to run. Each site says in its own file what the name means."""
     mode: Annotated[Literal["sync", "async"], AnyCase] = "sync"
     """With `async`, tasks outlive rounds and stale updates count for less (FedBuff)."""
     updates_per_round: Positive | None = None
@@ -93,32 +95,18 @@ class Spec(Method):
     secure: SecureKey = None
     """Secure aggregation: the servers can read only the sum of the updates. `true` takes the defaults."""
 
-    @field_validator(
-        "sites", mode="wrap", json_schema_input_type=list[Name | int | Literal["*"]] | Literal["*"]
-    )
-    @classmethod
-    def _sites(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-        if value in ("*", ["*"]):
-            return "*"
-        if not isinstance(value, list) or not value:
-            raise ValueError('must be a list of site names, such as [oslo, bergen], or "*" for every site')
-        try:
-            sites = handler([str(site) if type(site) is int else site for site in value])
-        except ValidationError as error:
-            raise ValueError(explain([{**error.errors()[0], "loc": ()}])) from None
-        if repeated := [site for site, count in Counter(sites).items() if count > 1]:
-            raise ValueError(f"{repeated[0]!r} is listed twice")
-        return sites
-
     @cached_property
     def members(self) -> frozenset[str] | None:
-        """The sites that take part, or None if any may."""
+        """The sites that it names, or None if any of its project may take part."""
         if self.data and self.data.sites is not None:
             return self.data.sites
         return None if self.sites == "*" else frozenset(self.sites)
 
-    def admits(self, site: str) -> bool:
-        return self.members is None or site in self.members
+    @property
+    def required_features(self) -> frozenset[str]:
+        """What a client must know to be given a task, since it would otherwise send what it must not."""
+        needs: dict[str, object] = {}
+        return frozenset(feature for feature, is_needed in needs.items() if is_needed)
 
     @property
     def follows_enrolment(self) -> bool:

@@ -38,6 +38,8 @@ def take(tx: Transaction, run: Run, site: str, kinds: Collection[TaskKind], foll
 
     With ``follow``, a finished run is not over: an admin may yet ask for an evaluation.
     """
+    if lookup.decline_of(tx, run, site):
+        return None
     evaluates = TaskKind.EVALUATE in kinds
     if evaluates:
         evaluations.register(tx, run, site)
@@ -72,6 +74,10 @@ def _is_outrun(run: Run, last: dict[TaskKind, Task | None], due: Evaluation) -> 
     return run.completed_rounds > scored.completed_rounds and due.created_at < scored.ended_at
 
 
+def _is_closed(task: Task | None) -> bool:
+    return task is not None and task.state == TaskState.CLOSED
+
+
 def _is_resting(task: Task) -> bool:
     return task.failed_at is not None and now() < task.failed_at + AFTER_FAILURE
 
@@ -83,7 +89,8 @@ def _train_task(tx: Transaction, run: Run, site: str, last: Task | None) -> Task
         return None
     clock.start_deadline(run, round)
     has_joined = last is not None and last.round == round.number
-    if not protocol_of(run).offers_task(tx, run, site, live, has_joined):
+    # A task of a round that is still open was closed because the site was out, and now it is back.
+    if not protocol_of(run).offers_task(tx, run, site, live, has_joined and not _is_closed(last)):
         return None
     round.joined += not has_joined
     task = Task(kind=TaskKind.TRAIN, model=run.latest, round=round.number)
@@ -95,14 +102,14 @@ def _issue(tx: Transaction, run: Run, site: str, task: Task, *, counted: bool) -
     task.uid, task.run_id, task.site = uuid.uuid4().hex, run.id, site
     task.state, task.completed_rounds = TaskState.OPEN, run.completed_rounds
     if counted:
-        task.last_counted = _last_counted(tx, run, site, task.model)
+        task.last_counted = last_counted(tx, run, site, task.model)
         task.last_accepted = protocol_of(run).pending_task(tx, run, site)
     tx.add(task)
     tx.flush()
     return task
 
 
-def _last_counted(tx: Transaction, run: Run, site: str, name: str) -> str | None:
+def last_counted(tx: Transaction, run: Run, site: str, name: str) -> str | None:
     """The site's latest task that went into this model or one of its ancestors."""
     key = {"run_id": run.id, "site": site}
     if name == run.latest:

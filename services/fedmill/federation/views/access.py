@@ -1,14 +1,15 @@
-"""Sites, tokens, workers and events."""
+"""Sites, projects, tokens, workers and events."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from fedmill.federation import workers
-from fedmill.federation.access.tokens import Role
-from fedmill.federation.views.base import Page, RunName, SiteName, View, Window, page
+from fedmill.federation.access.authorization import within
+from fedmill.federation.access.tokens import Caller, Role
+from fedmill.federation.views.base import Page, ProjectName, RunName, SiteName, View, Window, page
 from fedmill.storage import tables
 from fedmill.storage.store import Transaction
 
@@ -27,10 +28,18 @@ class NewSite(View):
     token: Secret
 
 
+class Project(View):
+    name: ProjectName
+    sites: Annotated[list[str] | Literal["*"], Field(examples=[["oslo", "bergen"]])]
+    """`"*"` is every site, present and future."""
+    created_at: datetime
+
+
 class Token(View):
     name: Annotated[str, Field(examples=["grafana"])]
     role: Role
     site: SiteName | None
+    project: ProjectName | None
     issued_at: datetime
     """When its present secret was made."""
     expires_at: datetime | None
@@ -47,9 +56,10 @@ class Worker(View):
     hardware: str
     alive: bool
     """Whether it has sent a heartbeat lately."""
-    jobs_done: int
-    job_seconds: float
-    bytes_written: int
+    jobs_done: int | None
+    """This and the next two count every project's work, so they are null for a token that has a project."""
+    job_seconds: float | None
+    bytes_written: int | None
     started_at: datetime
     last_seen_at: datetime
 
@@ -61,11 +71,23 @@ class Event(View):
     """The name of the token that caused it, or `fedmill`."""
     kind: Annotated[str, Field(examples=["round.completed"])]
     run: RunName | None
+    project: ProjectName | None
     detail: Annotated[dict[str, Any], Field(examples=[{"round": 3, "model": "v3"}])]
 
 
-def list_sites(tx: Transaction, window: Window) -> Page[Site]:
-    return page(tx, select(tables.Site), tables.Site.id, window, lambda rows: [Site.of(row) for row in rows])
+def list_sites(tx: Transaction, window: Window, project: tables.Project | None) -> Page[Site]:
+    scope = [tables.Site.name.in_(project.sites)] if project and project.sites is not None else []
+    query = select(tables.Site).where(*scope)
+    return page(tx, query, tables.Site.id, window, lambda rows: [Site.of(row) for row in rows])
+
+
+def show_project(project: tables.Project) -> Project:
+    return Project.of(project, sites=project.sites or "*")
+
+
+def list_projects(tx: Transaction, caller: Caller, window: Window) -> Page[Project]:
+    query = select(tables.Project).where(within(caller, tables.Project.name))
+    return page(tx, query, tables.Project.id, window, lambda rows: list(map(show_project, rows)))
 
 
 def list_tokens(tx: Transaction, window: Window) -> Page[Token]:
@@ -74,21 +96,32 @@ def list_tokens(tx: Transaction, window: Window) -> Page[Token]:
     )
 
 
-def list_workers(tx: Transaction, window: Window) -> Page[Worker]:
+def list_workers(tx: Transaction, caller: Caller, window: Window) -> Page[Worker]:
+    hidden = dict.fromkeys(("jobs_done", "job_seconds", "bytes_written") if caller.project else ())
     return page(
         tx,
         select(tables.Worker),
         tables.Worker.id,
         window,
-        lambda rows: [Worker.of(row, alive=workers.is_alive(row)) for row in rows],
+        lambda rows: [Worker.of(row, alive=workers.is_alive(row), **hidden) for row in rows],
     )
 
 
-def list_events(
-    tx: Transaction, run: tables.Run | None, window: Window, tail: int | None = None
+def list_events(tx: Transaction, run: tables.Run, window: Window, tail: int | None = None) -> Page[Event]:
+    """With ``tail``, only that many of the newest."""
+    return _events(tx, [tables.Event.run_id == run.id], window, tail)
+
+
+def list_all_events(
+    tx: Transaction, caller: Caller, project: str | None, window: Window, tail: int | None
 ) -> Page[Event]:
-    """A run's events, or everyone's. With ``tail``, only that many of the newest."""
-    scope = [tables.Event.run_id == run.id] if run else []
+    scope = [within(caller, tables.Event.project), *([tables.Event.project == project] if project else [])]
+    return _events(tx, scope, window, tail)
+
+
+def _events(
+    tx: Transaction, scope: list[ColumnElement[bool]], window: Window, tail: int | None
+) -> Page[Event]:
     if tail is not None:
         newest = select(tables.Event.id).where(*scope).order_by(tables.Event.id.desc())
         window = Window(window.limit, max(window.after, tx.scalar(newest.offset(tail).limit(1)) or 0))

@@ -13,6 +13,7 @@ from fedmill.storage.store import Transaction
 T = TypeVar("T")
 
 RunName = Annotated[str, Field(examples=["sepsis"])]
+ProjectName = Annotated[str, Field(examples=["default"])]
 SiteName = Annotated[str, Field(examples=["oslo"])]
 ModelName = Annotated[str, Field(examples=["v3"])]
 TaskId = Annotated[str, Field(examples=["5f0c9d2e7b1a4c38a6e4f2d19b7c0e53"])]

@@ -3,6 +3,7 @@
 from sqlalchemy import select
 
 from fedmill.federation import tally
+from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory
 from fedmill.federation.views.base import Metrics, ModelName, SiteName, View
 from fedmill.storage.store import Transaction
@@ -12,6 +13,8 @@ from fedmill.storage.tables import Evaluation, Model, Report, Run
 class Cell(View):
     examples: int
     metrics: Metrics
+    mixed: bool
+    """One site's shared model was scored under another's `local` layers, which were not trained with it."""
 
 
 class MatrixRow(View):
@@ -41,10 +44,12 @@ def show(tx: Transaction, run: Run) -> Matrix:
     names = {run.best, run.latest, *tx.scalars(chosen)}
     models = tx.scalars(select(Model).where(Model.run_id == run.id, Model.name.in_(names))).all()
     cells: dict[str, dict[str, Cell]] = {model.name: {} for model in models}
+    has_local, trained_by = bool(spec_of(run).local), {model.name: model.site for model in models}
     for report in tx.scalars(
         select(Report).where(Report.run_id == run.id, Report.model.in_(cells), ~Report.replaced)
     ):
-        cells[report.model][report.site] = Cell.of(report)
+        mixed = has_local and trained_by[report.model] not in (None, report.site)
+        cells[report.model][report.site] = Cell.of(report, mixed=mixed)
     aliases = inventory.aliases(tx, run)
     still_open = {evaluation.model for evaluation in evaluations.open_ones(tx, run)}
     rows = [

@@ -11,9 +11,11 @@ from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Info, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 
 from fedmill.federation import workers
+from fedmill.federation.access.authorization import within
+from fedmill.federation.access.tokens import ROOT, Caller
 from fedmill.federation.states import RunState
 from fedmill.storage.store import Store, Transaction
 from fedmill.storage.tables import Job, Round, Run, Worker, now
@@ -25,6 +27,7 @@ Figures = Callable[[Transaction], Iterable[Metric]]
 _DESCRIPTIONS = {
     "runs": "Runs in each state.",
     "run_state": "1 for the state that the run is in.",
+    "run_info": "1, with the project that the run belongs to.",
     "run_planned_rounds": "The rounds that the run will complete.",
     "run_epsilon": "The privacy spent so far.",
     "rounds_total": "Rounds that have ended.",
@@ -61,37 +64,41 @@ class _Database:
             return [_family("database_up", "", [(0,)])]
 
 
-def registry(store: Store, figures: Figures) -> CollectorRegistry:
+def registry(store: Store, figures: Figures, *, with_process: bool = True) -> CollectorRegistry:
     """These figures, read afresh at each scrape, and the process's own."""
     result = CollectorRegistry()
-    ProcessCollector(registry=result)
+    if with_process:
+        ProcessCollector(registry=result)
     Info("fedmill_build", "The release.", registry=result).info({"version": version("fedmill")})
     result.register(_Database(store, figures))
     return result
 
 
-def of_installation(tx: Transaction) -> Iterator[Metric]:
-    yield from _runs(tx)
-    yield from _queue(tx)
+def of_installation(tx: Transaction, caller: Caller = ROOT) -> Iterator[Metric]:
+    """A token with a project gets no figure that another project's work goes into."""
+    scope = within(caller, Run.project)
+    yield from _runs(tx, scope)
+    yield from _queue(tx, scope)
     alive = workers.alive(tx)
     devices = Counter(worker.device.partition(":")[0] for worker in alive)
     yield _family("workers", "device", [(device, devices[device]) for device in ("cpu", "cuda")])
-    yield from _work(tx, alive)
+    if caller.project is None:
+        yield from _work(tx, alive)
 
 
 def of_worker(tx: Transaction, name: str) -> Iterator[Metric]:
     return _work(tx, tx.scalars(select(Worker).where(Worker.name == name)).all())
 
 
-def _runs(tx: Transaction) -> Iterator[Metric]:
-    counts = Counter(dict(tx.execute(select(Run.state, func.count()).group_by(Run.state)).all()))
+def _runs(tx: Transaction, scope: ColumnElement[bool]) -> Iterator[Metric]:
+    counts = Counter(dict(tx.execute(select(Run.state, func.count()).where(scope).group_by(Run.state)).all()))
     yield _family("runs", "state", [(state, counts[state]) for state in RunState])
 
     # One statement, so that a round which ends meanwhile has its bytes counted exactly once.
     query = (
         select(Run, Round)
         .outerjoin(Round, (Round.run_id == Run.id) & Round.ended_at.is_(None))
-        .where(Run.ended_at.is_(None) | (Run.ended_at > now() - ENDED_RUNS_SHOWN_FOR))
+        .where(scope, Run.ended_at.is_(None) | (Run.ended_at > now() - ENDED_RUNS_SHOWN_FOR))
         .order_by(Run.id, Round.number)
     )
     live: dict[Run, list[Round]] = {}
@@ -100,6 +107,7 @@ def _runs(tx: Transaction) -> Iterator[Metric]:
 
     states = [(run.name, state, run.state == state) for run in live for state in RunState]
     yield _family("run_state", "run state", states)
+    yield _family("run_info", "run project", [(run.name, run.project, 1) for run in live])
     yield _family("run_planned_rounds", "run", [(run.name, run.round_limit) for run in live])
     yield _family("run_epsilon", "run", [(run.name, run.epsilon) for run in live if run.epsilon is not None])
     completed = [(run.name, "completed", run.completed_rounds) for run in live]
@@ -126,8 +134,10 @@ def _under_way(rounds: dict[str, Round]) -> Iterator[Metric]:
         yield _family(name, "run", [(run, figure(round)) for run, round in rounds.items()])
 
 
-def _queue(tx: Transaction) -> Iterator[Metric]:
-    jobs = tx.execute(select(Job.fence, Job.available_at).where(~Job.done)).all()
+def _queue(tx: Transaction, scope: ColumnElement[bool]) -> Iterator[Metric]:
+    jobs = tx.execute(
+        select(Job.fence, Job.available_at).join(Run, Run.id == Job.run_id).where(~Job.done, scope)
+    ).all()
     time = now()
     waits = [(time - job.available_at).total_seconds() for job in jobs if job.available_at <= time]
     running = sum(job.fence is not None and job.available_at > time for job in jobs)

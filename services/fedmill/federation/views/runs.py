@@ -1,33 +1,29 @@
 """Runs."""
 
 from datetime import datetime
-from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import Field
 from sqlalchemy import select
 
-from fedmill.federation.access.authorization import visible
+from fedmill.federation.access.authorization import visible, within
 from fedmill.federation.access.tokens import Caller
 from fedmill.federation.lookup import spec_of, warnings_of
 from fedmill.federation.states import RunState
-from fedmill.federation.views import waiting
-from fedmill.federation.views.base import ModelName, Page, RunName, View, Window, page
+from fedmill.federation.views import participation, waiting
+from fedmill.federation.views.base import ModelName, Page, ProjectName, RunName, View, Window, page
+from fedmill.federation.views.participation import Decline, RunOffer, RunOutline
 from fedmill.storage import tables
 from fedmill.storage.store import Transaction
 
 _COUNTED = ("calls", "missing", "null", "wrong_type", "blocked")
 
 
-class RunOutline(View):
-    """What a site sees of a run that it takes part in."""
-
+class Run(View):
     name: RunName
     state: RunState
-
-
-class Run(RunOutline):
+    project: ProjectName
     id: int
     """Never used again, unlike the name. With it in the header `Fedmill-Run-Id`, a request reaches no other run."""
     reason: Annotated[str | None, Field(examples=[None])]
@@ -36,6 +32,8 @@ class Run(RunOutline):
     """One sentence on what must happen next. Null once the run has ended."""
     warnings: Annotated[list[str], Field(examples=[[]])]
     """Sentences on what the spec is allowed to say, but probably does not mean."""
+    declined: Annotated[list[Decline], Field(examples=[[]])]
+    """The first hundred sites that have declined it, with their reasons."""
     spec: Annotated[dict[str, Any], Field(examples=[{"name": "sepsis", "rounds": 20, "sites": ["oslo"]}])]
     """With every default filled in."""
     total_rounds: int
@@ -63,18 +61,29 @@ def show(tx: Transaction, run: tables.Run) -> Run:
     return Run.of(
         run,
         waiting_for=waiting.sentence(tx, run),
-        warnings=warnings_of(run),
-        spec=spec.model_dump(mode="json") | ({} if spec.follows_enrolment else spec.quorum._asdict()),
+        warnings=warnings_of(run) + waiting.quorum_warnings(tx, run),
+        declined=participation.declines(tx, run),
+        spec=spec.model_dump(mode="json")
+        | {"project": run.project}
+        | ({} if spec.follows_enrolment else spec.quorum._asdict()),
         total_rounds=run.round_limit,
         current_round=min(run.ended_rounds + 1, run.opened_rounds) or None,
         contract_counts=counts if spec.contract else None,
     )
 
 
-def list_runs(tx: Transaction, caller: Caller, window: Window) -> Page[Run | RunOutline]:
-    """The runs that the caller can see. A site gets only their outlines."""
-    later = tx.scalars(select(tables.Run).where(tables.Run.id > window.after).order_by(tables.Run.id)).all()
-    ids = [run.id for run in islice(visible(caller, later), window.limit + 1)]
+def list_runs(
+    tx: Transaction, caller: Caller, window: Window, project: str | None = None, *, specs: bool = False
+) -> Page[Run | RunOffer | RunOutline]:
+    """The runs that the caller can see. A site gets only their outlines, or with ``specs`` their offers."""
+    scope = [within(caller, tables.Run.project), *([tables.Run.project == project] if project else [])]
+    later = select(tables.Run).where(tables.Run.id > window.after, *scope).order_by(tables.Run.id)
+    ids = [run.id for run in islice(visible(caller, tx.scalars(later).all()), window.limit + 1)]
+
+    def view(run: tables.Run) -> Run | RunOffer | RunOutline:
+        if caller.site is None:
+            return show(tx, run)
+        return participation.offer(tx, caller.site, run) if specs else RunOutline.of(run)
+
     query = select(tables.Run).where(tables.Run.id.in_(ids))
-    view = RunOutline.of if caller.site else partial(show, tx)
     return page(tx, query, tables.Run.id, window, lambda rows: list(map(view, rows)))

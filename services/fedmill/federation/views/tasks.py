@@ -10,11 +10,13 @@ from sqlalchemy import ColumnElement, bindparam, select
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.states import TaskKind, TaskState
+from fedmill.federation.views import site_spec
 from fedmill.federation.views.base import (
     Digest,
     Metrics,
     ModelName,
     Page,
+    ProjectName,
     RunName,
     SiteName,
     TaskId,
@@ -30,8 +32,7 @@ _SETTING = (
     select(
         tables.Model.sha256,
         tables.Model.size,
-        tables.Round.rounds,
-        tables.Round.config,
+        *site_spec.FROZEN,
         tables.Round.deadline_at,
     )
     .outerjoin(
@@ -48,6 +49,7 @@ class Task(View):
     state: TaskState
     run: RunName
     run_id: int
+    project: ProjectName
     site: SiteName
     round: int | None
     """Null for an evaluate task."""
@@ -71,6 +73,8 @@ class Task(View):
     """This site's own data descriptor."""
     contract: dict[str, Any] | None
     """The terms for this kind of task's answer."""
+    spec: Annotated[dict[str, Any], Field(examples=[{"name": "sepsis", "rounds": 20}])]
+    """The run's spec as the task's round froze it, with no site's name or URI."""
 
 
 class Failure(View):
@@ -93,8 +97,9 @@ class TaskRecord(View):
     id: TaskId
     kind: TaskKind
     site: SiteName
-    state: Literal["open", "answered", "failed", "closed"]
-    """`failed`: the site said that it cannot do it. `closed`: the run went on without an answer."""
+    state: Literal["open", "answered", "failed", "declined", "closed"]
+    """`failed`: the site said that it cannot do it. `declined`: it turned the run down, and `failure` says why.
+    `closed`: the run went on without an answer."""
     round: int | None
     model: ModelName
     progress: Progress | None
@@ -138,6 +143,8 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
         task,
         id=task.uid,
         run=run.name,
+        project=run.project,
+        spec=site_spec.of_run(run) if task.round is None else site_spec.of_round(run, setting),
         rounds=setting.rounds or run.round_limit,
         model_sha256=setting.sha256,
         model_size=setting.size,
@@ -175,7 +182,7 @@ def _records(tx: Transaction, tasks: Sequence[tables.Task]) -> list[TaskRecord]:
             TaskRecord.of(
                 task,
                 id=task.uid,
-                state="failed" if task.failure and not answer else task.state,
+                state=task.state if answer or not task.failure else task.failure.get("as", "failed"),
                 examples=answer and answer.examples,
                 metrics=answer and answer.metrics,
                 extras=answer and answer.extras,

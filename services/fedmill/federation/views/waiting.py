@@ -10,7 +10,7 @@ from fedmill.federation.jobs import verify
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations
 from fedmill.federation.names import listing
-from fedmill.federation.rounds import sampling
+from fedmill.federation.rounds import absence, sampling
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
 from fedmill.storage.outages import Dependency
 from fedmill.storage.store import Transaction
@@ -30,6 +30,16 @@ def sentence(tx: Transaction, run: Run) -> str | None:
     return text
 
 
+def quorum_warnings(tx: Transaction, run: Run) -> list[str]:
+    """Says so if too few sites are left for the rounds to come."""
+    reach, needed = None if run.ended_at else absence.reach(tx, run), spec_of(run).quorum.min_updates
+    if reach is None or reach >= needed:
+        return []
+    return [
+        f"min_updates: {needed:,} is out of reach, since only {reach:,} of its sites can take part; lower it."
+    ]
+
+
 def _for_run(tx: Transaction, run: Run) -> str:
     if run.state == RunState.CREATED:
         return "Waiting to be started." if run.latest else "Waiting for its initial model."
@@ -45,6 +55,7 @@ def _for_run(tx: Transaction, run: Run) -> str:
         f"Round {round.number} {'is overdue with' if round.overdue else 'has'} "
         f"{round.accepted:,} of {round.updates_per_round:,} updates",
         *_for_sites(tx, run, round),
+        *_for_absent(tx, run, round),
         *_for_clock(round),
     ]
     return "; ".join(parts) + "."
@@ -68,11 +79,11 @@ def _for_worker(tx: Transaction, run: Run) -> str:
 
 
 def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:
-    spec = spec_of(run)
-    expected = round.invited if round.draws else len(spec.members or ())
+    members = lookup.members_of(run) or frozenset()
+    expected = round.invited if round.draws else len(members)
     if not 0 < expected <= MOST_NAMED:
         return [f"{round.joined:,} sites have taken a task"]
-    names = set(sampling.invited(tx, round) if round.draws else spec.members or ())
+    names = set(sampling.invited(tx, round) if round.draws else members) - absence.declined(tx, run)
     names -= set(tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number)))
     enrolled = set(tx.scalars(select(Site.name).where(Site.name.in_(names))))
     held = select(Task).where(Task.run_id == run.id, Task.ended_at.is_(None), Task.kind == TaskKind.TRAIN)
@@ -93,6 +104,23 @@ def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:
         f"{listing(sites)} {one if len(sites) == 1 else many} {what}"
         for (one, many, what), sites in groups.items()
     ]
+
+
+def _for_absent(tx: Transaction, run: Run, round: Round) -> list[str]:
+    parts = [
+        f"{listing(sorted(sites))} {'has' if len(sites) == 1 else 'have'} {what}"
+        for sites, what in (
+            (absence.declined(tx, run), "declined"),
+            (absence.removed(run), "left the project"),
+        )
+        if sites
+    ]
+    if (reach := absence.reach(tx, run, round)) is not None and reach < round.min_updates:
+        parts.append(
+            f"its quorum of {round.min_updates:,} is out of reach, with at most {reach:,} to be had, "
+            "so lower the quorum and close this round by hand"
+        )
+    return parts
 
 
 def _for_clock(round: Round) -> list[str]:

@@ -1,10 +1,10 @@
 """The tables. A change here needs a migration."""
 
-from fedmill.storage.tables.access import Event, Installation, Site, Token
+from fedmill.storage.tables.access import Event, Installation, Project, Repeat, Site, Token
 from fedmill.storage.tables.base import Json, Table, now
 from fedmill.storage.tables.jobs import Job, Worker
 from fedmill.storage.tables.models import Alias, Evaluation, Evaluator, Model, SideFile
-from fedmill.storage.tables.runs import Invitation, Round, Run
+from fedmill.storage.tables.runs import Decline, Invitation, Round, Run
 from fedmill.storage.tables.tasks import Part, Report, Task, Update
 
 BLOB_COLUMNS = (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output, SideFile.blob)
@@ -13,6 +13,7 @@ BLOB_COLUMNS = (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output
 __all__ = [
     "BLOB_COLUMNS",
     "Alias",
+    "Decline",
     "Evaluation",
     "Evaluator",
     "Event",
@@ -22,6 +23,8 @@ __all__ = [
     "Json",
     "Model",
     "Part",
+    "Project",
+    "Repeat",
     "Report",
     "Round",
     "Run",

@@ -46,6 +46,8 @@ class Worker(Table):
     host: Mapped[str]
     device: Mapped[str]
     hardware: Mapped[str]
+    last_served: Mapped[str | None]
+    """The project whose job it took last."""
     jobs_done: Mapped[Count]
     job_seconds: Mapped[float] = mapped_column(default=0.0)
     bytes_written: Mapped[Count]

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from sqlalchemy import CheckConstraint, ForeignKeyConstraint
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import CheckConstraint, ForeignKeyConstraint, select
+from sqlalchemy.orm import Mapped, column_property, mapped_column
 
+from fedmill.storage.tables.access import Project
 from fedmill.storage.tables.base import (
     Count,
     Created,
@@ -13,6 +14,7 @@ from fedmill.storage.tables.base import (
     LaterCount,
     RunId,
     Serial,
+    SiteName,
     Table,
     partial_index,
 )
@@ -26,12 +28,16 @@ class Run(Table):
 
     id: Mapped[Serial]
     name: Mapped[str] = mapped_column(unique=True)
+    project: Mapped[str] = mapped_column(server_default="default", index=True)
+    project_sites: Mapped[list[str] | None] = column_property(
+        select(Project.sites).where(Project.name == project).scalar_subquery(), deferred=True
+    )
     state: Mapped[str]
     reason: Mapped[str | None]
     spec: Mapped[Json] = mapped_column(deferred=True)
     layout: Mapped[Json | None] = mapped_column(deferred=True)
     revision: Mapped[str]
-    """Changes with ``spec`` and ``layout``, so that processes can keep them parsed."""
+    """Changes with ``spec``, ``layout`` and ``project_sites``, so that processes can keep them parsed."""
     edition: Mapped[int] = mapped_column(server_default="1")
     """Of the engine, when the run was created."""
     round_limit: Mapped[int]
@@ -44,6 +50,8 @@ class Run(Table):
     best: Mapped[str | None]
     epsilon: Mapped[float | None]
     evaluators: Mapped[Count]
+    declines: Mapped[LaterCount]
+    """How many sites stand declined, so that a run with none need not look."""
     contract_counts: Mapped[Json] = mapped_column(default=dict)
     rejections: Mapped[Json] = mapped_column(default=dict)
     bytes_uploaded: Mapped[Count]
@@ -134,3 +142,14 @@ class Invitation(Table):
     run_id: Mapped[int] = mapped_column(primary_key=True)
     round: Mapped[int] = mapped_column(primary_key=True)
     site: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Decline(Table):
+    """A site's word that it takes no part in a run."""
+
+    __tablename__ = "declines"
+
+    run_id: Mapped[RunId] = mapped_column(primary_key=True)
+    site: Mapped[SiteName] = mapped_column(primary_key=True)
+    reason: Mapped[str]
+    at: Mapped[Created]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from datetime import timedelta
 
 from fedmill.federation import events
-from fedmill.federation.rounds import clock, sampling
+from fedmill.federation.rounds import absence, clock, sampling
 from fedmill.federation.spec import Spec
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
@@ -42,7 +42,7 @@ class RoundProtocol(ABC):
         return None
 
     def review(self, tx: Transaction, run: Run, round: Round) -> None:
-        """Moves an open round on after an update, or when its ``deadline_at`` or ``grace_at`` has passed."""
+        """Moves an open round on after an update, when a site is out, or when one of its times has passed."""
         time = clock.time_of(run)
         has_quorum = round.accepted >= round.min_updates
         if has_quorum and round.grace is not None and round.grace_at is None:
@@ -50,7 +50,10 @@ class RoundProtocol(ABC):
         past_deadline = round.deadline_at is not None and round.deadline_at <= time
         past_grace = round.grace_at is not None and round.grace_at <= time
         if round.accepted >= round.updates_per_round or (
-            has_quorum and (past_deadline or past_grace or round.overdue)
+            has_quorum
+            and (
+                past_deadline or past_grace or round.overdue or absence.waits_only_for_absent(tx, run, round)
+            )
         ):
             self.close(tx, run, round)
         elif past_deadline:

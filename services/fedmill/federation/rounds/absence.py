@@ -1,0 +1,64 @@
+"""Who is out of a run, having declined it or left its project, and whom a round can still wait for."""
+
+from sqlalchemy import Select, select
+
+from fedmill.federation.access import sites
+from fedmill.federation.lookup import members_of, spec_of
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Decline, Invitation, Round, Run, Site, Update
+
+
+def declined(tx: Transaction, run: Run) -> set[str]:
+    return set(tx.scalars(_declined(run))) if run.declines else set()
+
+
+def removed(run: Run) -> frozenset[str]:
+    """The sites that the spec names, and that are no longer in the project."""
+    named = spec_of(run).members
+    return named - (members_of(run) or frozenset()) if named else frozenset()
+
+
+def absent(tx: Transaction, run: Run) -> set[str]:
+    return declined(tx, run) | removed(run)
+
+
+def present(tx: Transaction, run: Run) -> set[str]:
+    """The sites that can take part now. Under ``"*"`` they are those that have a token that works."""
+    members = members_of(run)
+    if spec_of(run).members is None:
+        enrolled = frozenset(sites.with_access(tx))
+        members = enrolled if members is None else enrolled & members
+    return set(members or ()) - declined(tx, run)
+
+
+def waits_only_for_absent(tx: Transaction, run: Run, round: Round) -> bool:
+    """Whether the round is short because sites are out, and every other site has given its update."""
+    members = members_of(run)
+    if not run.declines and (members is None or len(members) >= round.updates_per_round):
+        return False
+    given = select(Update.site).where(Update.run_id == run.id, Update.round == round.number)
+    if round.draws:
+        invited = select(Invitation.site).where(Invitation.run_id == run.id, Invitation.round == round.number)
+        return tx.scalar(invited.where(Invitation.site.not_in(given)).limit(1)) is None
+    if members is None:
+        others = sites.having_access().where(Site.name.not_in(given), Site.name.not_in(_declined(run)))
+        return tx.scalar(others.limit(1)) is None
+    if round.accepted + run.declines < len(members):
+        return False
+    return members <= {*tx.scalars(given), *declined(tx, run)}
+
+
+def reach(tx: Transaction, run: Run, round: Round | None = None) -> int | None:
+    """The most updates that this round, or a new one, can get. None if sites may yet be enrolled to fill it."""
+    if (members := members_of(run)) is None:
+        return None
+    able = set(members) - declined(tx, run)
+    if round and len(able) < round.min_updates:
+        able.update(
+            tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number))
+        )
+    return len(able)
+
+
+def _declined(run: Run) -> Select[str]:
+    return select(Decline.site).where(Decline.run_id == run.id)
