@@ -14,8 +14,12 @@ class Edition:
     """A zeroed delta is zero in integers too, and the robust rules leave it out."""
     ranks_gaps: bool = True
     """For ``best``, a model with fewer null scores comes first."""
+    charges_failures: bool = True
+    """Under site-level privacy, a round that fails after it has closed comes out of the budget."""
 
 
-FIRST = Edition(1, keeps_order=False, keeps_master=False, drops_zeroed=False, ranks_gaps=False)
+FIRST = Edition(
+    1, keeps_order=False, keeps_master=False, drops_zeroed=False, ranks_gaps=False, charges_failures=False
+)
 CURRENT = Edition(2)
 EDITIONS = {edition.number: edition for edition in (FIRST, CURRENT)}

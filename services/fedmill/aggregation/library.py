@@ -38,7 +38,11 @@ def aggregate(
     ``updates_per_round``, by default the number of updates.
     """
     parsed, out = _parse(method or {}), Path(out)
-    spent, account = _charge(parsed.privacy, state.values if state else {})
+    if parsed.record_privacy:
+        raise InvalidSpec(
+            "privacy: under unit: record a run keeps the sites' accounts; for one round, remove it"
+        )
+    spent, account = _charge(parsed.site_privacy, state.values if state else {})
     aggregation = Aggregation(
         parsed,
         Path(model),
@@ -80,11 +84,11 @@ def _charge(privacy: Privacy | None, values: Json) -> tuple[float, dict[str, Jso
     """
     if privacy is None:
         return 0, {key: value for key, value in values.items() if key == "privacy"}
-    cost, steps = privacy.noise_multiplier**-2, values.get("steps", 0)
+    cost, steps = privacy.cost, values.get("steps", 0)
     # The first release kept no account, and charged the optimizer's steps.
     account = values.get("privacy", {"rounds": steps, "precision": steps * cost})
     spent, rounds = account["precision"] / cost, account["rounds"] + 1
-    if privacy.max_epsilon is not None and privacy.epsilon(spent + 1) > privacy.max_epsilon:
+    if not privacy.affords(spent + 1):
         raise Invalid(f"privacy.max_epsilon: round {rounds} would pass it; raise it or noise_multiplier")
     return spent, {"privacy": {"rounds": rounds, "precision": account["precision"] + cost}}
 

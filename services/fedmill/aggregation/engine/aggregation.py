@@ -80,8 +80,8 @@ class Aggregation:
                     result = passes.assemble_shards(plan, earlier["combine"], out, state_out)
                 case "whole":
                     result = passes.whole(out, state_out)
-        if result and self.method.privacy:
-            result.measurements["epsilon"] = self.method.privacy.epsilon(self.rounds_spent + 1)
+        if result and self.method.site_privacy:
+            result.measurements["epsilon"] = self.method.site_privacy.epsilon(self.rounds_spent + 1)
         return result
 
     def _checked_updates(self) -> list[Update]:

@@ -53,7 +53,7 @@ class Combiner:
                 return np.asarray(weights, np.float64) / np.sum(weights, dtype=np.float64)
             case Total():
                 return np.full(
-                    len(self.plan.scales), 1 / self.updates_per_round if self.method.privacy else 1.0
+                    len(self.plan.scales), 1 / self.updates_per_round if self.method.site_privacy else 1.0
                 )
         return None
 
@@ -74,7 +74,7 @@ class Combiner:
         return outputs
 
     def carried_over(self, tile: Tile) -> bool:
-        return tile.group == "frozen" or (tile.group == "integers" and self.method.privacy is not None)
+        return tile.group == "frozen" or (tile.group == "integers" and self.method.site_privacy is not None)
 
     def carry_over(self, tile: Tile) -> Part:
         return {"values": self.deltas.model.values(tile, DTYPES[tile.dtype])}
@@ -89,8 +89,10 @@ class Combiner:
                 return self._buffers(tile, kernels)
             columns = Columns(self.deltas, tile)
             delta = self._apply_recipe(columns, kernels, self.plan.scales * self.discounts)
-            if privacy := self.method.privacy:
-                delta = delta + kernels.put(privacy.noise(tile.width) / self.updates_per_round)
+            if privacy := self.method.site_privacy:
+                delta = delta + kernels.put(
+                    privacy.noise(tile.width, self.plan.state) / self.updates_per_round
+                )
             part = self._measure(columns, kernels, delta)
             step = self._optimize(tile, kernels, delta, part) if tile.group == "weights" else delta
             if MASTER in self.slots.of(tile.group, tile.dtype):

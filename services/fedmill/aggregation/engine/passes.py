@@ -135,7 +135,7 @@ class Passes:
         values = self._state.values
         if self._slots.layout and not self._slots.stored.issuperset(self._slots.optimizer):
             values = {**values, "steps": 0}
-        return make_plan(self._method, self._deltas.updates, totals, values, self._edition)
+        return make_plan(self._method, self._deltas.updates, totals, values, self._edition, self._expected)
 
     def _stored_plan(self, plan: Sequence[Source]) -> Plan:
         if not self._method.surveys:

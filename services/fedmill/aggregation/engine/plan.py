@@ -10,7 +10,7 @@ import numpy as np
 from fedmill.aggregation.editions import Edition
 from fedmill.aggregation.engine.reporting import to_json
 from fedmill.aggregation.method import Method
-from fedmill.aggregation.method.filters import Clip
+from fedmill.aggregation.method.privacy import CLIP_STATE
 from fedmill.aggregation.method.rules.base import Average, Middle, Recipe, Total
 from fedmill.aggregation.records import Floats, Json, Survey, Update
 from fedmill_client.errors import Invalid
@@ -38,7 +38,12 @@ class Plan:
 
 
 def make_plan(
-    method: Method, updates: Sequence[Update], totals: Floats | None, state: Json, edition: Edition
+    method: Method,
+    updates: Sequence[Update],
+    totals: Floats | None,
+    state: Json,
+    edition: Edition,
+    updates_per_round: int,
 ) -> Plan:
     """``totals`` is the surveyor's, or None if the method needs none."""
     count = len(updates)
@@ -59,9 +64,8 @@ def make_plan(
         if values:
             next_state[key] = to_json(values)
 
-    filters = [*method.filters, *([Clip(norm=method.privacy.clip_norm)] if method.privacy else [])]
     with np.errstate(all="ignore"):
-        for index, step in enumerate(filters):
+        for index, step in enumerate(method.filters):
             key = f"filters.{index}.{step.type}"
             scaling = step.apply(survey, state.get(key, {}))
             factors = np.asarray(scaling.scales, np.float64)
@@ -69,8 +73,10 @@ def make_plan(
                 raise Invalid(f"the filter {step.type} must give each of {count} deltas a scale from 0 to 1")
             scales, survey = scales * factors, survey.scaled(factors)
             keep(key, scaling.measurements, scaling.state)
-        if method.privacy:
-            return Plan(scales, Total(), measurements, next_state)
+        if privacy := method.site_privacy:
+            scaling = privacy.clip(survey, state.get(CLIP_STATE, {}), updates_per_round)
+            keep(CLIP_STATE, scaling.measurements, scaling.state)
+            return Plan(scales * scaling.scales, Total(), measurements, next_state)
         key = f"aggregator.{method.aggregator.type}"
         zeroed = frozenset(np.flatnonzero(scales == 0).tolist() if edition.drops_zeroed else ())
         rows = method.aggregator.rows_to_judge(count, zeroed)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from fedmill.aggregation.method.filters import FILTERS, Filter
 from fedmill.aggregation.method.measurements import MEASUREMENTS, Measurement
 from fedmill.aggregation.method.optimizers import OPTIMIZERS, Optimizer, Sgd
-from fedmill.aggregation.method.privacy import Privacy
+from fedmill.aggregation.method.privacy import AnyPrivacy, Privacy, RecordPrivacy
 from fedmill.aggregation.method.rules import RULES
 from fedmill.aggregation.method.rules.base import MAX_GRAM_UPDATES, Rule
 from fedmill.aggregation.method.rules.linear import Mean, Sum
@@ -52,7 +52,7 @@ class Method(BaseModel):
         Sgd(),
         description="How the aggregate moves the model. The default adds it as it is.",
     )
-    privacy: Privacy | None = Field(None, description="Differential privacy for each site's contribution.")
+    privacy: AnyPrivacy = Field(None, description="Differential privacy, for each site or for each record.")
     measurements: Annotated[
         list[Annotated[Measurement, MEASUREMENTS]], _one_or_many(Annotated[Measurement, MEASUREMENTS])
     ] = Field([], description="Figures to add to each round's record. They never change the result.")
@@ -61,8 +61,8 @@ class Method(BaseModel):
     )
     buffers: Patterns = Field(
         [*TORCH_BUFFERS, *OTHER_BUFFERS],
-        description="Patterns of tensors that are aggregated but never optimized. Under privacy, the default is "
-        "only the first two.",
+        description="Patterns of tensors that are aggregated but never optimized. Under site-level privacy, the "
+        "default is only the first two.",
     )
 
     @field_validator("measurements")
@@ -78,9 +78,19 @@ class Method(BaseModel):
     @model_validator(mode="after")
     def _buffers_under_privacy(self) -> Self:
         """Privacy refuses shared buffers, so with the wider default it would refuse models that it has taken."""
-        if self.privacy and "buffers" not in self.model_fields_set:
+        if self.site_privacy and "buffers" not in self.model_fields_set:
             self.buffers = list(TORCH_BUFFERS)
         return self
+
+    @property
+    def site_privacy(self) -> Privacy | None:
+        """Set if the server clips the deltas and adds the noise."""
+        return self.privacy if isinstance(self.privacy, Privacy) else None
+
+    @property
+    def record_privacy(self) -> RecordPrivacy | None:
+        """Set if the sites do. A round is then computed as without privacy."""
+        return self.privacy if isinstance(self.privacy, RecordPrivacy) else None
 
     @property
     def sums_uploads(self) -> bool:
@@ -89,25 +99,27 @@ class Method(BaseModel):
     @property
     def surveys(self) -> bool:
         """Whether the updates must be read once before they can be combined."""
-        return bool(self.filters or self.privacy or self.aggregator.needs != "nothing")
+        return bool(self.filters or self.site_privacy or self.aggregator.needs != "nothing")
 
     @property
     def weighs_examples(self) -> bool:
-        return self.aggregator.weighs_examples and not self.privacy
+        return self.aggregator.weighs_examples and not self.site_privacy
 
     def check(self, *, min_updates: int, updates_per_round: int, asynchronous: bool) -> None:
         """Refuses what cannot work in rounds of that size and mode."""
         rule = self.aggregator
         if asynchronous and not isinstance(rule, Mean):
             raise InvalidSpec(f"aggregator: mode async allows only mean, not {rule.type}; change either")
-        if asynchronous and self.privacy:
-            raise InvalidSpec("privacy: its guarantee does not hold with mode async; remove either")
+        if asynchronous and self.site_privacy:
+            raise InvalidSpec(
+                "privacy: its guarantee for a site does not hold with mode async; remove either, or use unit: record"
+            )
         if self.sums_uploads and self.optimizer != Sgd():
             raise InvalidSpec(
                 "optimizer: the sum of the uploads is the next model, and no step; remove either"
             )
-        if self.privacy:
-            self._check_privacy(self.privacy)
+        if self.site_privacy:
+            self._check_privacy(self.site_privacy)
         if min_updates < rule.fewest_updates:
             options = ", ".join(f"{key}={value}" for key, value in rule if key != "type")
             raise InvalidSpec(
@@ -156,10 +168,17 @@ class Method(BaseModel):
             is_private_float = self.privacy and dtype in (*FLOATS, COMPLEX)
             if is_private_float and matches(name, self.buffers) and not matches(name, self.frozen):
                 raise InvalidSpec(
-                    f"buffers: {name!r} would be shared, and noise could take it out of its range; under "
-                    "privacy, list buffers under frozen or local"
+                    f"buffers: {name!r} would be shared. Without noise it would leak, and noise could take it out "
+                    "of its range; under privacy, list buffers under frozen or local"
                 )
+
+    def settle_privacy(self, rounds: int) -> None:
+        """Makes a new spec say what site-level privacy will do: its noise as a number, and no weights."""
+        if self.site_privacy:
+            self.privacy = self.site_privacy.calibrated(rounds)
+            if type(self.aggregator) is Mean:
+                self.aggregator = Mean(weighted=False)
 
     def affordable_rounds(self, limit: int) -> int:
         """How many of ``limit`` rounds fit in the privacy budget."""
-        return self.privacy.affordable_rounds(limit) if self.privacy else limit
+        return self.site_privacy.affordable_rounds(limit) if self.site_privacy else limit

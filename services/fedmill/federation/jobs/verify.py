@@ -22,7 +22,7 @@ def request(tx: Transaction, run: Run, round: Round) -> None:
     spec = spec_of(run)
     if round.state != RoundState.COMPLETED:
         raise Conflict(f"round {round.number} is {round.state}, so it has no model to verify")
-    if spec.privacy:
+    if spec.site_privacy:
         raise Conflict("a private round cannot be recomputed: its noise is never stored")
     of_round = (Update.run_id == run.id, Update.round == round.number)
     if tx.scalar(select(Update.site).where(*of_round, Update.blob.is_(None)).limit(1)):

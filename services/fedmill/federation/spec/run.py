@@ -105,7 +105,7 @@ class Spec(Method):
     @property
     def required_features(self) -> frozenset[str]:
         """What a client must know to be given a task, since it would otherwise send what it must not."""
-        needs: dict[str, object] = {}
+        needs: dict[str, object] = {"dp_steps": self.record_privacy}
         return frozenset(feature for feature, is_needed in needs.items() if is_needed)
 
     @property
@@ -217,5 +217,6 @@ def parse_spec(document: Any) -> Spec:
     if spec.secure:
         for problem in (*method_problems(spec), *quorum_problems(spec.secure, *spec.quorum)):
             raise InvalidSpec(problem)
+    spec.settle_privacy(spec.rounds)
     spec.check(**spec.quorum._asdict(), asynchronous=spec.is_async)
     return spec

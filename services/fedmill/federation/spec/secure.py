@@ -73,7 +73,7 @@ def method_problems(method: Method) -> Iterator[str]:
                 f"filters.{index}: {what} must see single updates, which secure hides; only clip with a "
                 "fixed norm goes with secure, since the sites can do it themselves"
             )
-    if method.privacy and isinstance(method.privacy.clip_norm, str):
+    if method.site_privacy and method.site_privacy.is_adaptive:
         yield "privacy.clip_norm: adaptive must see single updates, which secure hides; give a number"
     for index, measurement in enumerate(method.measurements):
         if measurement.reads & _OF_SINGLE_UPDATES:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from fedmill.aggregation.method import OTHER_BUFFERS
 from fedmill.aggregation.method.rules.linear import Sum
+from fedmill.federation.spec.privacy_warnings import about_privacy
 from fedmill.federation.spec.run import Spec
 from fedmill_client.wire import forms
 from fedmill_client.wire.header import Layout
-from fedmill_client.wire.patterns import first_of, matches
+from fedmill_client.wire.patterns import matches
 
 MOST_OF_A_KIND = 10
 _LOOKS_LIKE = {
@@ -26,6 +26,7 @@ _LOOKS_LIKE = {
 def warnings(spec: Spec, layout: Layout | None) -> list[str]:
     """``layout`` is the model's, once the run has one."""
     kinds = [_about_keys(spec), _about_text(spec.config, "config"), _about_model(spec, layout or {})]
+    kinds.append(about_privacy(spec, layout or {}))
     return [sentence for kind in kinds for sentence in islice(kind, MOST_OF_A_KIND)]
 
 
@@ -48,13 +49,6 @@ def _about_text(document: Any, path: str) -> Iterator[str]:
 
 
 def _about_model(spec: Spec, layout: Layout) -> Iterator[str]:
-    if spec.privacy:
-        handled = [*spec.frozen, *spec.buffers]
-        if shared := [name for name in layout if matches(name, OTHER_BUFFERS) and not matches(name, handled)]:
-            yield (
-                f"buffers: under privacy, {first_of(shared)} is treated as a weight, and noise can take a running "
-                "statistic out of its range. List it under frozen or local."
-            )
     for pattern in spec.frozen if layout else ():
         if not any(matches(name, [pattern]) for name in layout):
             yield f"frozen: the pattern {pattern!r} matches no tensor of the model, so it freezes nothing."

@@ -35,8 +35,10 @@ class UpdateTerms:
 def earlier_update(tx: Transaction, run: Run, task: Task, terms: UpdateTerms | None = None) -> Update | None:
     """The update that the task has already, or None if it can take one. Raises if neither is so."""
     _require_kind(task, TaskKind.TRAIN)
-    if terms and terms.share and spec_of(run).privacy:
-        raise Invalid("share: a site's own model has no noise, so it cannot be shared under privacy")
+    if terms and terms.share and spec_of(run).site_privacy:
+        raise Invalid(
+            "share: a site's own model has no noise, so it cannot be shared under site-level privacy"
+        )
     if task.state == TaskState.ANSWERED:
         return tx.get_one(Update, task.id)
     _require_open(run, task)
