@@ -54,7 +54,7 @@ def answer(task: Task, numpy_client: Any, config: Mapping[str, Any] | None = Non
     """
     client, weights = _unwrapped(numpy_client), task.weights()
     names = _names_by_place(weights)
-    given = _with_local(weights, names, client) if task.local else parameters(weights)
+    given = _with_local(weights, names, client, task.site_state) if task.local else parameters(weights)
     method, count = "fit" if task.kind == "train" else "evaluate", len(given)
     try:
         result = getattr(client, method)(given, {**task.config, **(config or {})})
@@ -81,7 +81,10 @@ def answer(task: Task, numpy_client: Any, config: Mapping[str, Any] | None = Non
     if len(outcome) != count:
         raise TensorMismatch(f"fit was given {count} arrays and returned {len(outcome)}")
     update = {name: np.asarray(outcome[place]) for place, name in names.items()}
-    return task.submit(update, examples=examples, metrics=metrics, extras=extras)
+    # The local arrays have places but no names, so they are kept as the site's state.
+    own = {place: np.asarray(array) for place, array in enumerate(outcome) if place not in names}
+    state = {"flower": own} if task.local else None
+    return task.submit(update, examples=examples, metrics=metrics, extras=extras, site_state=state)
 
 
 def _unwrapped(client: Any) -> Any:
@@ -107,15 +110,17 @@ def _names_by_place(weights: Mapping[str, Any]) -> dict[int, str]:
     return names
 
 
-def _with_local(weights: Mapping[str, Any], names: Mapping[int, str], client: Any) -> list[Any]:
-    """Local tensors are in no model, so the client's own stand in their places."""
-    own = client.get_parameters(config={})
+def _with_local(
+    weights: Mapping[str, Any], names: Mapping[int, str], client: Any, state: Mapping[str, Any] | None
+) -> list[Any]:
+    """Local tensors are in no model, so those that the site kept stand in their places, or else the client's own."""
+    own, kept = client.get_parameters(config={}), (state or {}).get("flower", {})
     if len(own) <= max(names):
         raise TensorMismatch(
             f"the run has local tensors, so get_parameters must return all the arrays; it returned {len(own)}"
         )
     return [
-        weights[names[place]] if place in names else np.asarray(array).copy()
+        weights[names[place]] if place in names else np.asarray(kept.get(place, array)).copy()
         for place, array in enumerate(own)
     ]
 

@@ -45,8 +45,13 @@ class Gate:
     @cached_property
     def site(self) -> str:
         """The token's site, or an operator's name. It costs a request, unless a task has set it."""
-        caller = self.connection.call("GET", path("whoami"), patience=ENDLESS)
-        return str(caller["site"] or caller["name"])
+        return self.find_site(BRIEF)
+
+    def find_site(self, patience: float) -> str:
+        if "site" not in vars(self):
+            caller = self.connection.call("GET", path("whoami"), patience=patience)
+            self.site = str(caller["site"] or caller["name"])
+        return self.site
 
     @property
     def audits(self) -> bool:

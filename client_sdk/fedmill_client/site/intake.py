@@ -70,7 +70,7 @@ class Intake:
         apps_only: bool = False,
     ) -> Task | None:
         """One request, for a task of the run whose turn it is. None also if the policy has declined that run."""
-        self._outlet.resume(None)
+        self._outlet.resume(None, patience)
         fields = self._connection.call(
             "POST",
             path("tasks"),
@@ -115,9 +115,7 @@ class Intake:
             try:
                 task = self._poll(run, kinds, follow, 0, patience)
                 if task is None and self._gate.policy.is_set:
-                    # Better that both ends learn of a refusal now than when the run starts.
-                    outline = self._connection.call("GET", path("runs", run), patience=patience)
-                    self._judge(outline)
+                    self._judge_early(run, patience)
                 return task
             except NotFound as error:
                 if not warned:
@@ -136,7 +134,7 @@ class Intake:
         patience: float,
         run_id: int | None = None,
     ) -> Task | None:
-        self._outlet.resume(run)
+        self._outlet.resume(run, patience)
         fields = self._connection.of_run(run_id).call(
             "POST", path("runs", run, "tasks"), patience=patience, follow=follow, **_asking(kinds, wait)
         )
@@ -146,6 +144,14 @@ class Intake:
         self._gate.site = fields["site"]
         self._judge(fields)
         return Task(fields, self._outlet, self._data, self._types, self._warned)
+
+    def _judge_early(self, run: str, patience: float) -> None:
+        """Better that both ends learn of a refusal now than when the run starts. An older coordinator shows no spec."""
+        self._gate.find_site(patience)
+        with suppress(Forbidden):
+            outline = self._connection.call("GET", path("runs", run), patience=patience)
+            if "spec" in outline:
+                self._judge(outline)
 
     def _judge(self, subject: Mapping[str, Any]) -> None:
         try:

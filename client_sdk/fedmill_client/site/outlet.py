@@ -16,7 +16,7 @@ from fedmill_client.site.receipt import Receipt
 from fedmill_client.site.selection import Selector
 from fedmill_client.site.senders import SENDERS
 from fedmill_client.transport import uploads
-from fedmill_client.transport.connection import BRIEF, path
+from fedmill_client.transport.connection import BRIEF, ENDLESS, path
 from fedmill_client.wire import contract, forms, tensors
 from fedmill_client.wire.patterns import matches, unwrapped
 from fedmill_client.wire.tensors import TensorFile
@@ -39,11 +39,11 @@ class Outlet:
         """Whether an update is still on its way in the background."""
         return any(sender.busy for sender in self._senders)
 
-    def resume(self, run: str | None) -> None:
+    def resume(self, run: str | None, patience: float = ENDLESS) -> None:
         """Has the senders take up what an earlier process left of that run, or of all."""
         for sender in self._senders:
             if sender.journal and self.gate.may_hold(sender.journal):
-                state = self.gate.state(self.gate.site)
+                state = self.gate.state(self.gate.find_site(patience))
                 if state.find(sender.journal):
                     sender.resume(state, self.gate.site, run)
 

@@ -9,20 +9,28 @@ from typing import Any
 from fedmill.server import Server
 from fedmill.settings import Settings
 from fedmill_client import Client
+from fedmill_client.site.policy import Policy
+from fedmill_client.site.state import StateDirectory, safe_name
 
 PATIENCE_SECONDS = 5
 
 
 class LocalCluster:
-    def __init__(self, server: Server, cache_dir: Path, client_options: Mapping[str, Any]) -> None:
+    def __init__(self, server: Server, scratch: Path, client_options: Mapping[str, Any]) -> None:
         self.url, self.admin_token = server.url, server.admin_token
         self._options: dict[str, Any] = {
-            "cache_dir": cache_dir,
+            "cache_dir": scratch / "cache",
+            # The environment's policy and state directory may be those of a real site.
+            "policy": Policy.absent(),
             "patience": PATIENCE_SECONDS,
             **client_options,
         }
         self._tokens: dict[str, str] = {}
-        self.admin = Client(self.url, self.admin_token, **{**self._options, "never_send": ()})
+        self._states = scratch / "state"
+        self.declined: set[str] = set()
+        """The sites that have declined. To give one another turn would put it back in the run."""
+        admin = {"never_send": (), "policy": Policy.absent(), "state_dir": self._state("")}
+        self.admin = Client(self.url, self.admin_token, **self._options | admin)
 
     def enrol(self, names: Iterable[str]) -> None:
         """A site that an earlier simulation left in the data directory gets a new token."""
@@ -38,10 +46,16 @@ class LocalCluster:
     def site(self, name: str) -> Iterator[Client]:
         """A client for one turn, so that thousands of sites need no more connections and models than are at work."""
         cache_dir = self._options["cache_dir"] / name
-        with Client(self.url, self._tokens[name], **self._options | {"cache_dir": cache_dir}) as client:
+        own = {"cache_dir": cache_dir, "state_dir": self._state(name)}
+        with Client(self.url, self._tokens[name], **self._options | own) as client:
             yield client
+        if client._outlet.gate.declined:
+            self.declined.add(name)
         for model in cache_dir.glob("*/*.model"):
             model.unlink()
+
+    def _state(self, name: str) -> StateDirectory:
+        return StateDirectory(self._states / safe_name(name), scratch=True)
 
 
 @contextmanager
@@ -54,6 +68,6 @@ def local_cluster(
             data_dir=data_dir or Path(scratch, "data"), requests_per_second=1e9
         )
         with Server(settings, port=port, device=device).in_background() as server:
-            cluster = LocalCluster(server, Path(scratch, "cache"), client_options)
+            cluster = LocalCluster(server, Path(scratch), client_options)
             with cluster.admin:
                 yield cluster

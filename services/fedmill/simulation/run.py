@@ -11,6 +11,7 @@ from fedmill_client import Record, SiteData, ValueType
 from fedmill_client.errors import Invalid
 from fedmill_client.site import modules
 from fedmill_client.site.modules import Module
+from fedmill_client.site.policy import Policy, Source
 from fedmill_client.transport.connection import PathLike
 from fedmill_client.wire.tensors import Framework, is_torch, to_framework
 
@@ -56,20 +57,23 @@ def simulate(
     data_dir: PathLike | None = None,
     data: SiteData | None = None,
     types: Sequence[ValueType] = (),
+    policy: Source | None = None,
 ) -> Simulation:
     """Runs the spec's sites against a temporary coordinator over real HTTP.
 
     ``handle(task)`` is the body of a site's loop, and ``task.site`` says which site it is. What it raises is
     raised here at once. If it returns without answering a train task, that site has dropped out of the round.
+    Each site has a temporary state directory of its own.
 
     Args:
         concurrency: How many sites work at once, in threads. Above 1, ``handle`` must not share a network.
         data_dir: Keeps the coordinator's data there, where ``fedmill serve --data-dir`` can show it.
-        data, types: As for every site's ``Client``.
+        data, types, policy: As for every site's ``Client``.
     """
     if concurrency < 1:
         raise Invalid(f"concurrency must be at least 1, not {concurrency}")
-    with local_cluster(Path(data_dir) if data_dir else None, data=data, types=types) as cluster:
+    rules = Policy.absent() if policy is None else Policy.load(policy)
+    with local_cluster(Path(data_dir) if data_dir else None, data=data, types=types, policy=rules) as cluster:
         run = cluster.admin.runs.create(spec, model)
         rounds = list(Scheduler(cluster, run, handle, concurrency).rounds())
         uses_torch = modules.is_module(model) or (

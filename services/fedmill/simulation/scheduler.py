@@ -44,7 +44,7 @@ class Scheduler:
 
     def _train(self, number: int) -> None:
         """Only as many sites train as the round has room for, so that speed does not decide who counts."""
-        had_turn: set[str] = set()
+        had_turn = set(self._cluster.declined)
 
         def has_closed() -> bool:
             while (round := self._run.round(number)).state == "open":
@@ -75,7 +75,7 @@ class Scheduler:
 
     def _score(self) -> None:
         if self._run.spec["evaluate"]:
-            self._each(self._sites, self._score_at)
+            self._each([site for site in self._sites if site not in self._cluster.declined], self._score_at)
 
     def _score_at(self, site: str) -> None:
         last = None
@@ -84,6 +84,8 @@ class Scheduler:
                 if task.id == last:
                     raise Invalid("handle must answer an evaluate task, with task.report or task.fail")
                 self._handle(task)
+                if client._outlet.gate.declined:
+                    return
                 last = task.id
 
     def _each(self, sites: Sequence[str], turn: Callable[[str], None]) -> None:
