@@ -71,6 +71,7 @@ TABLE = {
     "POST /v1/runs/{run}/tasks": SITE,
     "POST /v1/runs/{run}/decline": SITE,
     "GET /v1/runs/{run}/site-models/{name}": SITE,
+    "GET /v1/runs/{run}/site-states": SITE,
     "POST /v1/tasks": SITE,
     "GET /v1/tasks/{id}": SITE,
     "PUT /v1/tasks/{id}/update": SITE,

@@ -3,14 +3,16 @@
 A state is durable before its update leaves, so whatever the coordinator counts, the site has the state for.
 """
 
+import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from fedmill_client.errors import FedmillError, Forbidden, Invalid, NotFound, Transient
-from fedmill_client.records import TaskFields
+from fedmill_client.errors import FedmillError, Invalid, NotFound, Transient
+from fedmill_client.records import Json, TaskFields
 from fedmill_client.site.gate import Gate
 from fedmill_client.site.kept import Kept
 from fedmill_client.site.state import DRAFT, StateDirectory, safe_name
@@ -20,7 +22,7 @@ ALWAYS_KEPT = 4
 MOST_KEPT = 100
 MOST_BYTES = 1 << 30
 """Of one run, the site keeps its newest states within these limits, and those that are still in use."""
-_SUFFIX = ".safetensors"
+_FOLDER, _OWNER, _SUFFIX = "kept", "run.json", ".safetensors"
 
 log = logging.getLogger("fedmill_client")
 
@@ -76,6 +78,10 @@ class Keeper:
 
     def _write(self, state: StateDirectory, task: TaskFields, kept: Kept, earlier: Path) -> None:
         name = _file(task, task.id)
+        if not state.find(name.parent / _OWNER):
+            self._shrink_ended_runs(state, task.site)
+            owner = {"coordinator": self._gate.connection.url, "run": task.run, "site": task.site}
+            state.write(name.parent / _OWNER, json.dumps({**owner, "run_id": task.get("run_id")}).encode())
         with state.lock(name.parent.name), state.explaining():
             for leftover in state.folder(name.parent).iterdir():
                 if leftover.suffix in (DRAFT, earlier.suffix):
@@ -87,41 +93,60 @@ class Keeper:
 
     def _prune(self, state: StateDirectory, task: TaskFields) -> None:
         folder = state.path / _file(task, task.id).parent
+        most = min(((task.get("spec") or {}).get("keep_models") or MOST_KEPT) + ALWAYS_KEPT, MOST_KEPT)
         with state.lock(folder.name), state.explaining():
-            keep_models = (task.get("spec") or {}).get("keep_models") or MOST_KEPT
-            spare = _beyond_limits(folder, min(keep_models + ALWAYS_KEPT, MOST_KEPT))
-            if not spare or (in_use := self._in_use(task)) is None:
-                return
-            for file in set(spare) - {state.path / _file(task, id) for id in in_use if id}:
-                with suppress(PermissionError):  # Windows keeps a file that is mapped.
-                    file.unlink()
+            files = _newest_first(folder)
+            within = sum(total <= MOST_BYTES for total in accumulate(map(_size, files[:most])))
+            if (spare := files[max(within, ALWAYS_KEPT) :]) and (needs := self._needs(task)):
+                _remove(spare, [task.id, task.last_counted, task.last_accepted, *needs["tasks"]])
 
-    def _in_use(self, task: TaskFields) -> list[str | None] | None:
-        """The tasks whose states go with this model, or with one that has an alias. None in an outage."""
-        own, connection = [task.id, task.last_counted, task.last_accepted], self._gate.connection
+    def _shrink_ended_runs(self, state: StateDirectory, site: str) -> None:
+        """Once the earlier runs hold more than one run may, those that have ended keep only their results."""
+        with state.explaining():
+            if sum(map(_size, state.path.glob(f"{_FOLDER}/*/*{_SUFFIX}"))) <= MOST_BYTES:
+                return
+            for file in state.path.glob(f"{_FOLDER}/*/{_OWNER}"):
+                with state.lock(file.parent.name), suppress(ValueError):
+                    owner, files = json.loads(file.read_bytes()), _newest_first(file.parent)
+                    is_ours = (owner["coordinator"], owner["site"]) == (self._gate.connection.url, site)
+                    if (
+                        is_ours
+                        and len(files) > ALWAYS_KEPT
+                        and (needs := self._needs(owner))
+                        and needs["ended"]
+                    ):
+                        _remove(files[ALWAYS_KEPT:], needs["tasks"])
+
+    def _needs(self, subject: Mapping[str, Any]) -> Json | None:
+        """The tasks whose states go with models that have an alias or are in use. None in an outage."""
+        connection = self._gate.connection.of_run(subject.get("run_id"))
         try:
-            response = connection.of_run(task.get("run_id")).send(
-                "GET", path("runs", task.run, "site-states")
-            )
-        except (NotFound, Forbidden):
-            return own
+            needs: Json = connection.json(connection.send("GET", path("runs", subject["run"], "site-states")))
+        except NotFound:  # The run is gone, or the coordinator is too old to say.
+            return {"tasks": [], "ended": True}
         except FedmillError:
             return None
-        return [*own, *connection.json(response)["tasks"]]
+        return needs
 
 
-def _beyond_limits(folder: Path, most: int) -> list[Path]:
-    files = sorted(
-        ((file.stat(), file) for file in folder.glob(f"*{_SUFFIX}")), key=lambda one: -one[0].st_mtime_ns
-    )
-    total = 0
-    for place, (status, _) in enumerate(files):
-        total += status.st_size
-        if place >= ALWAYS_KEPT and (place >= most or total > MOST_BYTES):
-            return [file for _, file in files[place:]]
-    return []
+def _newest_first(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"*{_SUFFIX}"), key=lambda file: -file.stat().st_mtime_ns)
+
+
+def _size(file: Path) -> int:
+    with suppress(FileNotFoundError):
+        return file.stat().st_size
+    return 0
+
+
+def _remove(files: list[Path], needed_tasks: list[str | None]) -> None:
+    needed = {safe_name(task) for task in needed_tasks if task}
+    for file in files:
+        if file.stem not in needed:
+            with suppress(PermissionError):  # Windows keeps a file that is mapped.
+                file.unlink()
 
 
 def _file(subject: Mapping[str, Any], task_id: str) -> Path:
     run = safe_name(f"{subject['run']} {subject.get('run_id')} {subject['site']}")
-    return Path("kept", run, safe_name(task_id) + _SUFFIX)
+    return Path(_FOLDER, run, safe_name(task_id) + _SUFFIX)

@@ -106,10 +106,17 @@ class PersonalModel(Record):
 
     def _local_among(self, source: Mapping[str, Any] | Module) -> dict[str, Any]:
         entries = ModuleState(source, self.weights()).entries if modules.is_module(source) else source
-        local = {name: value for name, value in entries.items() if matches(str(name), self["local"])}
+        local = {
+            name: value
+            for name, value in entries.items()
+            if matches(str(name), self["local"])
+            and (tensors.is_torch(value) or isinstance(value, np.ndarray | np.generic))
+        }
         if lost := [name for name, value in local.items() if not _is_keepable(value)]:
             log.warning(
-                "site %s cannot keep the local %s, which is no dense tensor", self["site"], first_of(lost)
+                "site %s cannot keep the local tensor %s: it is sparse, or of a rare type",
+                self["site"],
+                first_of(lost),
             )
         return {name: value for name, value in local.items() if name not in lost}
 

@@ -118,7 +118,9 @@ class MinExamples(Rule):
         return [f"Each answer says on how many examples it rests{floor}."]
 
     def screen(self, outgoing: Outgoing, terms: Terms) -> Outgoing:
-        # The reason goes to the operator, so it does not say how many there are.
-        if self.least and outgoing.examples is not None and outgoing.examples < self.least:
-            raise self.refuse(f"an answer rests on fewer than {self.least} examples")
+        # A site with no matching rows still answers an analysis, unless the key is set.
+        least = self.least or (0 if terms.spec.get("analysis") else 1)
+        if outgoing.examples is not None and outgoing.examples < least:
+            # The reason goes to the operator, so it does not say how many there are.
+            raise self.refuse(f"an answer rests on fewer than {least} example{'s' * (least > 1)}")
         return outgoing

@@ -37,3 +37,9 @@ async def decline_run(call: ThisCall, settings: TheSettings, run: RunName, body:
 async def get_site_model(call: ThisCall, run: RunName, name: Literal["latest", "best"]) -> views.SiteModel:
     """Which model is `latest`, or `best` once the run has finished, and which of the site's tasks it rests on."""
     return await call.read_run(run, lambda tx, row: views.site_model(tx, row, name, call.caller))
+
+
+@router.get("/runs/{run}/site-states", **allow(Action.TAKE_PART))
+async def get_site_states(call: ThisCall, run: RunName) -> views.SiteStates:
+    """The site's tasks that models still in use rest on. A site asks this before it deletes old state."""
+    return await call.read_run(run, lambda tx, row: views.site_states(tx, row, call.site))

@@ -56,7 +56,7 @@ def _prune_models(tx: Transaction, run: Run) -> None:
         return
     kept = select(Model).where(Model.run_id == run.id, Model.blob.is_not(None), Model.site.is_(None))
     older = tx.scalars(kept.order_by(Model.id.desc()).offset(keep)).all()
-    needed = _needed_models(tx, run) if older else set()
+    needed = needed_models(tx, run) if older else set()
     for model in older:
         if model.name not in needed:
             tx.discard(model.blob, model.state_blob)
@@ -64,7 +64,8 @@ def _prune_models(tx: Transaction, run: Run) -> None:
             events.record(tx, run, "model.pruned", model=model.name)
 
 
-def _needed_models(tx: Transaction, run: Run) -> set[str | None]:
+def needed_models(tx: Transaction, run: Run) -> set[str | None]:
+    """Those that outlast ``keep_models``: they have an alias, or are in use."""
     in_use = {
         *tx.scalars(select(Task.model).where(Task.run_id == run.id, Task.ended_at.is_(None)).distinct()),
         *(evaluation.model for evaluation in evaluations.open_ones(tx, run)),

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from fedmill.federation.access.tokens import Caller
 from fedmill.federation.lookup import decline_of, spec_of
-from fedmill.federation.models import downloads
+from fedmill.federation.models import downloads, retention
 from fedmill.federation.states import RunState
 from fedmill.federation.tasks import assignment
 from fedmill.federation.views import site_spec
@@ -63,6 +63,15 @@ class SiteModel(View):
     buffers: list[str]
 
 
+class SiteStates(View):
+    """Which of the states that a site keeps by task are still needed, however old they are."""
+
+    tasks: list[TaskId]
+    """The site's `last_counted` for each model that has an alias or is in use."""
+    ended: bool
+    """Whether the run has ended."""
+
+
 def offer(tx: Transaction, site: str, run: tables.Run) -> RunOffer:
     spec, decline = spec_of(run), decline_of(tx, run, site)
     return RunOffer.of(
@@ -77,6 +86,12 @@ def offer(tx: Transaction, site: str, run: tables.Run) -> RunOffer:
 def declines(tx: Transaction, run: tables.Run) -> list[Decline]:
     query = select(tables.Decline).where(tables.Decline.run_id == run.id).order_by(tables.Decline.site)
     return [Decline.of(row) for row in tx.scalars(query.limit(MOST_DECLINES))] if run.declines else []
+
+
+def site_states(tx: Transaction, run: tables.Run, site: str) -> SiteStates:
+    models = filter(None, retention.needed_models(tx, run))
+    tasks = filter(None, {assignment.last_counted(tx, run, site, model) for model in models})
+    return SiteStates(tasks=sorted(tasks), ended=run.ended_at is not None)
 
 
 def site_model(tx: Transaction, run: tables.Run, name: str, caller: Caller) -> SiteModel:
