@@ -87,7 +87,7 @@ class Intake:
         if len(self._served) > RUNS_CACHED and self._served[0][0] not in skip:
             self._gate.cache.drop_models(*self._served.pop(0))
         with suppress(PolicyError):
-            return self._admit(fields)
+            return self._admit_if_new(fields)
         return None
 
     def by_id(self, id: str) -> Task:
@@ -138,7 +138,11 @@ class Intake:
         fields = self._connection.of_run(run_id).call(
             "POST", path("runs", run, "tasks"), patience=patience, follow=follow, **_asking(kinds, wait)
         )
-        return None if fields is None else self._admit(fields)
+        return None if fields is None else self._admit_if_new(fields)
+
+    def _admit_if_new(self, fields: Mapping[str, Any]) -> Task | None:
+        task = self._admit(fields)
+        return task if self._outlet.is_new(task) else None
 
     def _admit(self, fields: Mapping[str, Any]) -> Task:
         self._gate.site = fields["site"]

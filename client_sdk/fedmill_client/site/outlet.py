@@ -15,6 +15,7 @@ from fedmill_client.site.outgoing import Outgoing, Update
 from fedmill_client.site.receipt import Receipt
 from fedmill_client.site.selection import Selector
 from fedmill_client.site.senders import SENDERS
+from fedmill_client.site.senders.sender import Sender
 from fedmill_client.transport import uploads
 from fedmill_client.transport.connection import BRIEF, ENDLESS, path
 from fedmill_client.wire import contract, forms, tensors
@@ -47,6 +48,9 @@ class Outlet:
                 if state.find(sender.journal):
                     sender.resume(state, self.gate.site, run)
 
+    def is_new(self, task: TaskFields) -> bool:
+        return self._sender_of(task).is_new(task)
+
     def close(self, wait: bool = True) -> None:
         for sender in self._senders:
             sender.close(wait)
@@ -64,7 +68,7 @@ class Outlet:
         for name, value in sent.items():
             tensors.describe(name, value)
         outgoing = update.outgoing.without("never_send", [name for name in offered if name not in sent])
-        sender = next(sender for sender in self._senders if sender.takes(task))
+        sender = self._sender_of(task)
         try:
             with self._declining_if_refused(task):
                 outgoing = self._screen_answer(task, outgoing)
@@ -120,6 +124,9 @@ class Outlet:
             entry = {"kind": "side_file", "file": name}
             self.gate.upload(subject, path("runs", run, "files", name), content, entry, BRIEF)
         return model
+
+    def _sender_of(self, task: TaskFields) -> Sender:
+        return next(sender for sender in self._senders if sender.takes(task))
 
     @contextmanager
     def _declining_if_refused(self, task: TaskFields) -> Iterator[None]:

@@ -63,9 +63,9 @@ class StateDirectory:
                 is_torn = stream.read(1) not in (b"", b"\n")
                 stream.write(b"\n" * is_torn + line + b"\n")
                 stream.flush()
-                self._sync(stream.fileno())
+                self.sync(stream.fileno())
             if not size:
-                self._sync_folder(file.parent)
+                self.sync_folder(file.parent)
 
     def find(self, name: Relative) -> Path | None:
         """The file or folder, if there is one. Creates nothing."""
@@ -82,7 +82,7 @@ class StateDirectory:
         with self.explaining():
             if file := self.find(name):
                 file.unlink(missing_ok=True)
-                self._sync_folder(file.parent)
+                self.sync_folder(file.parent)
 
     @contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[None]:
@@ -123,7 +123,7 @@ class StateDirectory:
         if not folder.is_dir():
             self._make(folder.parent)
             folder.mkdir(mode=0o700, exist_ok=True)
-            self._sync_folder(folder.parent)
+            self.sync_folder(folder.parent)
 
     def _replace(self, file: Path, chunks: Iterable[bytes | memoryview]) -> None:
         descriptor, draft = tempfile.mkstemp(DRAFT, dir=file.parent)
@@ -131,20 +131,20 @@ class StateDirectory:
             with os.fdopen(descriptor, "wb") as stream:
                 stream.writelines(chunks)
                 stream.flush()
-                self._sync(descriptor)
+                self.sync(descriptor)
             Path(draft).replace(file)
         finally:
             Path(draft).unlink(missing_ok=True)
-        self._sync_folder(file.parent)
+        self.sync_folder(file.parent)
 
-    def _sync(self, descriptor: int) -> None:
+    def sync(self, descriptor: int) -> None:
         if not self.is_scratch:
             os.fsync(descriptor)
 
-    def _sync_folder(self, folder: Path) -> None:
+    def sync_folder(self, folder: Path) -> None:
         if os.name == "posix":  # Windows cannot open a folder, and journals its entries by itself.
             descriptor = os.open(folder, os.O_RDONLY)
             try:
-                self._sync(descriptor)
+                self.sync(descriptor)
             finally:
                 os.close(descriptor)

@@ -12,9 +12,11 @@ from fedmill_client.site.outgoing import Outgoing
 from fedmill_client.site.policy.answers import Extras, Messages, Metrics, MinExamples, ShareModels
 from fedmill_client.site.policy.rule import Rule, Terms
 from fedmill_client.site.policy.runs import NeverSend, Projects
+from fedmill_client.site.policy.secure import Secure
 
 RULES: list[type[Rule]] = [
     Projects,
+    Secure,
     NeverSend,
     Metrics,
     Extras,

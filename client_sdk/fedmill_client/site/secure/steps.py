@@ -56,17 +56,20 @@ def checked_offers(own: Offer, terms: Terms, listed: Any) -> Offers:
     require(
         isinstance(listed, list) and len(listed) <= MAX_SITES, f"the offers are no list of up to {MAX_SITES}"
     )
-    offers = Offers(map(Offer.parse, listed))
+    try:
+        offers = Offers(map(Offer.parse, listed))
+    except Invalid as error:
+        raise Withdrawal(error.detail) from None
     require(own in list(offers), "the list of offers lacks this site's own, or holds it changed")
-    require(not (twice := _repeated(offers.sites)), f"the list of offers names {_named(twice)} twice")
+    require(not (twice := _repeated(offers.sites)), f"the list of offers names {named(twice)} twice")
     repeated = _repeated(key for offer in offers for key in offer.keys)
     copies = [offer.site for offer in offers if repeated & {*offer.keys}]
-    require(not copies, f"a key stands twice in the offers of {_named(copies)}")
+    require(not copies, f"a key stands twice in the offers of {named(copies)}")
     forged = [offer.site for offer in offers if not offer.is_signed()]
-    require(not forged, f"the signature does not hold on the offer of {_named(forged)}")
+    require(not forged, f"the signature does not hold on the offer of {named(forged)}")
     others = [offer.site for offer in offers if offer.context != own.context]
     require(
-        not others, f"another round, model, spec or request than this site's was given to {_named(others)}"
+        not others, f"another round, model, spec or request than this site's was given to {named(others)}"
     )
     threshold = terms.threshold(len(offers))
     require(len(offers) >= threshold, f"there are {len(offers)} offers, and the threshold is {threshold}")
@@ -81,8 +84,15 @@ class Participant:
     ) -> None:
         self.site, self.offers, self.encoding = site, offers, Encoding(terms, layout, offers)
         self._identity, self._secrets, self._threshold = identity, secrets, terms.threshold(len(offers))
-        box_key = AgreementKey(bytes.fromhex(secrets.box_key))
-        self._agreed = {offer.site: box_key.agree(offer.box_key) for offer in offers if offer.site != site}
+        box_key, mask_key = (AgreementKey(bytes.fromhex(key)) for key in (secrets.box_key, secrets.mask_key))
+        self._agreed: dict[str, bytes] = {}
+        self._pair_masks: dict[str, tuple[bytes, int]] = {}
+        for other in (name for name in offers.sites if name != site):
+            try:
+                self._agreed[other] = box_key.agree(offers[other].box_key)
+                self._pair_masks[other] = offers.pair_mask(mask_key, site, other)
+            except Invalid as error:
+                raise Withdrawal(f"in the offer of {other}, {error.detail}") from None
 
     def deal(self) -> tuple[dict[str, str], str]:
         """A box for every other site, and the shares that this one keeps of its own secrets."""
@@ -107,14 +117,14 @@ class Participant:
         require(_maps_text(boxes), "the boxes are no object of names and hex")
         strangers = boxes.keys() - self._agreed.keys()
         require(
-            not strangers, f"there is a box from {_named(strangers)}, which is no other site with an offer"
+            not strangers, f"there is a box from {named(strangers)}, which is no other site with an offer"
         )
         opened = {
             sender: crypto.unseal(self.offers.box_key(self._agreed[sender], sender, self.site), box) or b""
             for sender, box in boxes.items()
         }
         shut = [sender for sender, shares in opened.items() if len(shares) != 2 * shamir.SHARE_BYTES]
-        require(not shut, f"the box from {_named(shut)} does not open")
+        require(not shut, f"the box from {named(shut)} does not open")
         held = {sender: shares.hex() for sender, shares in opened.items()} | {self.site: own_shares}
         require(
             len(held) >= self._threshold, f"{len(held)} sites shared, and the threshold is {self._threshold}"
@@ -122,8 +132,7 @@ class Participant:
         return held
 
     def masks(self, sharers: Collection[str]) -> Masks:
-        key = AgreementKey(bytes.fromhex(self._secrets.mask_key))
-        pairs = [self.offers.pair_mask(key, self.site, other) for other in sharers if other != self.site]
+        pairs = [self._pair_masks[other] for other in sharers if other != self.site]
         return Masks([(self.offers.self_mask(bytes.fromhex(self._secrets.seed), self.site), 1), *pairs])
 
     def checked_uploads(self, listed: Any, held: Held) -> list[str]:
@@ -131,10 +140,10 @@ class Participant:
             isinstance(listed, list) and all(isinstance(site, str) for site in listed),
             "the uploads are no list",
         )
-        require(not (twice := _repeated(listed)), f"the list of uploads names {_named(twice)} twice")
+        require(not (twice := _repeated(listed)), f"the list of uploads names {named(twice)} twice")
         require(self.site in listed, "the list of uploads lacks this site, which has uploaded")
         strangers = {*listed} - held.keys()
-        require(not strangers, f"the list of uploads holds {_named(strangers)}, which did not share")
+        require(not strangers, f"the list of uploads holds {named(strangers)}, which did not share")
         count = len(listed)
         require(count >= self._threshold, f"{count} sites uploaded, and the threshold is {self._threshold}")
         return sorted(listed)
@@ -146,13 +155,13 @@ class Participant:
         """For each sharer one kind of share, never both. ``uploads`` is the list that this site confirmed."""
         require(_maps_text(confirmations), "the confirmations are no object of names and hex")
         strangers = confirmations.keys() - {*uploads}
-        require(not strangers, f"the uploads are confirmed by {_named(strangers)}, which is not among them")
+        require(not strangers, f"the uploads are confirmed by {named(strangers)}, which is not among them")
         others = [
             site
             for site, signed in confirmations.items()
             if not self.offers.is_confirmed(site, uploads, signed)
         ]
-        require(not others, f"the confirmation of {_named(others)} is not of this site's list of uploads")
+        require(not others, f"the confirmation of {named(others)} is not of this site's list of uploads")
         count = len(confirmations)
         require(count >= self._threshold, f"{count} sites confirmed, and the threshold is {self._threshold}")
         cut = 2 * shamir.SHARE_BYTES
@@ -170,7 +179,7 @@ def _repeated(items: Iterable[str]) -> set[str]:
     return {item for item, count in Counter(items).items() if count > 1}
 
 
-def _named(sites: Collection[str]) -> str:
+def named(sites: Collection[str]) -> str:
     """The names may be a hostile coordinator's, and go into logs."""
     shown = [site if site.isprintable() else repr(site) for site in sorted(sites)[:5]]
     return ", ".join(site[:64] for site in shown) + (f" and {len(sites) - 5} more" if len(sites) > 5 else "")

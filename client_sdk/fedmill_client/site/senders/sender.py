@@ -22,6 +22,10 @@ class Sender(ABC):
     @abstractmethod
     def takes(self, task: TaskFields) -> bool: ...
 
+    def is_new(self, task: TaskFields) -> bool:
+        """False for a task that it has answered already, which the site's code must not work on again."""
+        return True
+
     @abstractmethod
     def send(self, task: TaskFields, update: Update) -> Receipt:
         """Raises what the coordinator does. One that goes on in the background returns a ``PendingReceipt``."""
