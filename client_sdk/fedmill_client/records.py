@@ -47,7 +47,7 @@ Metrics = dict[str, float | None]
 # The fields below are declared for editors and type checkers. Their values come through ``__getattr__``.
 class TaskFields(Record):
     id: str
-    kind: Literal["train", "evaluate"]
+    kind: Literal["train", "evaluate", "analyse"]
     state: str
     run: str
     run_id: int
@@ -56,9 +56,12 @@ class TaskFields(Record):
     round: int | None
     completed_rounds: int
     rounds: int
-    model: str
-    model_sha256: str
-    model_size: int
+    model: str | None
+    model_sha256: str | None
+    model_size: int | None
+    """The three are None in an analyse task, which has the next two instead."""
+    request: Json | None
+    analysis_id: str | None
     deadline: datetime | None
     last_counted: str | None
     last_accepted: str | None

@@ -66,6 +66,7 @@ TABLE = {
     "POST /v1/runs/{run}/rounds/{number}/close": LEADS,
     "POST /v1/runs/{run}/rounds/{number}/verify": LEADS,
     "GET /v1/runs/{run}/metrics": OPERATORS,
+    "GET /v1/runs/{run}/result": OPERATORS,
     "GET /v1/runs/{run}/events": OPERATORS,
     "GET /v1/runs/{run}/events/stream": OPERATORS,
     "POST /v1/runs/{run}/tasks": SITE,

@@ -1,8 +1,9 @@
 """A site's data as an analysis reads it: columns of one length, and a digest that tells when they change."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from fedmill_client.errors import DataError
 @dataclass(frozen=True)
 class Table:
     columns: Columns
+    prepared: dict[str, Any] = field(default_factory=dict)
+    """What analyses have worked out from the columns. It goes when they do."""
 
     def __post_init__(self) -> None:
         first = next(iter(self.columns))

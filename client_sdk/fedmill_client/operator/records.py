@@ -82,7 +82,7 @@ class TaskRecord(Record):
     site: str
     state: str
     round: int | None
-    model: str
+    model: str | None
     progress: Json | None
     failure: Json | None
     rejection: Json | None

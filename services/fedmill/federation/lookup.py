@@ -110,7 +110,7 @@ def decline_of(tx: Transaction, run: Run, site: str) -> Decline | None:
 
 
 def layout_of(run: Run) -> Layout:
-    """The types and shapes that all of a run's models share."""
+    """The types and shapes that all of a run's models share; in an analysis, those of the step's sums."""
     parsed = _parsed(run.revision)
     if parsed.layout is None:
         assert run.layout is not None, "the run has no model yet"

@@ -27,11 +27,12 @@ class TaskState(StrEnum):
 class TaskKind(StrEnum):
     TRAIN = "train"
     EVALUATE = "evaluate"
+    ANALYSE = "analyse"
 
     @property
     def answer(self) -> str:
         """What a site answers this kind of task with."""
-        return "update" if self is TaskKind.TRAIN else "report"
+        return "report" if self is TaskKind.EVALUATE else "update"
 
 
 COMMANDS: dict[str, tuple[set[RunState], RunState]] = {

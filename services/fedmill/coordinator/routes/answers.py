@@ -90,7 +90,8 @@ async def upload_update(
     if earlier is None:
         return await _receive(call, settings.shard_bytes, id, terms, check, response, sha256)
     digest = hashlib.sha256()
-    await bodies.consume(call, admission.update_limit(check.layout), digest.update)
+    # An analysis may have gone on to a step whose answers are smaller.
+    await bodies.consume(call, max(admission.update_limit(check.layout), earlier.size), digest.update)
     return _receipt(id, answers.confirm_same(earlier, terms, digest.hexdigest()), False, response)
 
 

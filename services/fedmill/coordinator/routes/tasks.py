@@ -40,6 +40,8 @@ Supports = Annotated[
 class FailureRequest(Body):
     reason: Annotated[str, Field(min_length=1, max_length=2000, examples=["the file has no column 'age'"])]
     field: Annotated[str | None, Field(max_length=200, examples=["age"])] = None
+    data_changed: Annotated[bool, Field(strict=True)] = False
+    """In an analysis: the site's data is not that of the earlier rounds. The run then pauses."""
 
 
 class ProgressRequest(Body):
@@ -131,7 +133,8 @@ async def get_task(call: ThisCall, id: TaskId) -> views.Task:
 async def fail_task(call: ThisCall, id: TaskId, body: FailureRequest) -> None:
     """Says that the site cannot do the task. A train task stays open and is offered again after 30 seconds."""
     await call.write_task(
-        id, lambda tx, run, task: answers.note_failure(tx, run, task, body.reason, body.field)
+        id,
+        lambda tx, run, task: answers.note_failure(tx, run, task, body.reason, body.field, body.data_changed),
     )
 
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 from fedmill.federation.jobs.aggregate import Aggregate
+from fedmill.federation.jobs.analyse import Analyse
 from fedmill.federation.jobs.base import JobKind
 from fedmill.federation.jobs.local_model import LocalModel
 from fedmill.federation.jobs.verify import Verify
 
-JOB_KINDS: list[JobKind[Any, Any]] = [Aggregate(), LocalModel(), Verify()]
+JOB_KINDS: list[JobKind[Any, Any]] = [Aggregate(), Analyse(), LocalModel(), Verify()]
 
 
 def kind_of(stage: str) -> JobKind[Any, Any]:

@@ -22,6 +22,8 @@ def request(tx: Transaction, run: Run, round: Round) -> None:
     spec = spec_of(run)
     if round.state != RoundState.COMPLETED:
         raise Conflict(f"round {round.number} is {round.state}, so it has no model to verify")
+    if round.model is None:
+        raise Conflict(f"round {round.number} is a step of an analysis, so it has no model to verify")
     if spec.site_privacy:
         raise Conflict("a private round cannot be recomputed: its noise is never stored")
     of_round = (Update.run_id == run.id, Update.round == round.number)

@@ -5,6 +5,7 @@ import re
 from sqlalchemy import bindparam, delete, select, update
 
 from fedmill.federation import events
+from fedmill.federation.lookup import spec_of
 from fedmill.federation.names import is_storable, listing
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Alias, Model, Run
@@ -45,6 +46,8 @@ def locate(tx: Transaction, run: Run, name: str) -> Model:
     known = aliases(tx, run)
     if name in known:
         return get(tx, run.id, known[name])
+    if spec_of(run).analysis:
+        raise NotFound(f"run {run.name!r} is an analysis, so it has no models; ask for its result")
     if not known:
         raise NotFound(f"run {run.name!r} has no models yet; upload its initial model")
     versions = INITIAL if run.versions == 1 else f"{INITIAL} to v{run.versions - 1}"

@@ -1,9 +1,11 @@
 """Who is out of a run, having declined it or left its project, and whom a round can still wait for."""
 
+from collections.abc import Collection
+
 from sqlalchemy import Select, select
 
 from fedmill.federation.access import sites
-from fedmill.federation.lookup import members_of, spec_of
+from fedmill.federation.lookup import admits, members_of, spec_of
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Decline, Invitation, Round, Run, Site, Update
 
@@ -20,6 +22,12 @@ def removed(run: Run) -> frozenset[str]:
 
 def absent(tx: Transaction, run: Run) -> set[str]:
     return declined(tx, run) | removed(run)
+
+
+def among(tx: Transaction, run: Run, names: Collection[str]) -> set[str]:
+    """Those of these sites that are out, whether or not the spec names them."""
+    out = declined(tx, run)
+    return {name for name in names if name in out or not admits(run, name)}
 
 
 def present(tx: Transaction, run: Run) -> set[str]:

@@ -38,7 +38,7 @@ class Prepared:
 def prepare(document: Any, project_sites: list[str] | None = None, revision: str | None = None) -> Prepared:
     """Slow for a private run, so hold no lock."""
     spec = parse_spec(home.with_quorum(document, project_sites))
-    return Prepared(spec, spec.affordable_rounds(spec.rounds), revision)
+    return Prepared(spec, spec.affordable_rounds(spec.planned_rounds), revision)
 
 
 def prepare_change(run: Run, changes: Json) -> Prepared:
@@ -71,9 +71,9 @@ def change(tx: Transaction, run: Run, changes: Json, prepared: Prepared) -> None
         prepared = prepare_change(run, changes)
     spec = prepared.spec
     begun = run.completed_rounds + len(lookup.live_rounds(tx, run))
-    if spec.rounds < begun:
+    if spec.rounds is not None and spec.rounds < begun:
         raise Conflict(f"rounds: {begun} are completed or under way, so it cannot be {spec.rounds}")
-    _set_spec(run, spec, prepared.round_limit if "rounds" in changes else run.round_limit)
+    _set_spec(run, spec, prepared.round_limit if changes.get("rounds") else run.round_limit)
     events.record(tx, run, "run.changed", changes=changes)
     lifecycle.advance(tx, run)
 
@@ -139,6 +139,10 @@ def close_round(tx: Transaction, run: Run, round: Round, shard_bytes: int) -> No
         return
     if round.state != RoundState.OPEN:
         raise Conflict(f"round {round.number} has {round.state}")
+    if kind_of(run).pinned_sites(tx, run):
+        raise Conflict(
+            f"round {round.number} needs every site of the first round, or its sums would not agree"
+        )
     fewest = max(spec_of(run).aggregator.fewest_updates, 1)
     if round.accepted < fewest:
         raise Conflict(

@@ -17,6 +17,9 @@ def advance(tx: Transaction, run: Run, live: list[Round] | None = None) -> None:
     if run.state != RunState.RUNNING:
         return
     kind, live = kind_of(run), lookup.live_rounds(tx, run) if live is None else live
+    kind.review(tx, run, live)
+    if run.state != RunState.RUNNING:
+        return
     if kind.needs_round(run, live):
         if protocol_of(run).may_open(live):
             kind.open_round(tx, run)
@@ -35,7 +38,7 @@ def after_round(tx: Transaction, run: Run, shard_bytes: int) -> None:
 def abandon_rounds(tx: Transaction, run: Run, reason: str) -> None:
     for round in lookup.live_rounds(tx, run):
         transitions.fail(tx, run, round, reason)
-    close_tasks(tx, run, Task.kind == TaskKind.TRAIN)
+    close_tasks(tx, run, Task.kind != TaskKind.EVALUATE)
     queue.remove(tx, local_model.jobs_of(run))
 
 

@@ -9,12 +9,16 @@ from pydantic import (
     BaseModel,
     Field,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
+from pydantic_core import PydanticKnownError
 
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.method.rules.base import MAX_GRAM_UPDATES
 from fedmill.federation.names import NAME_RULE, Name, is_name
+from fedmill.federation.spec.analysis import AnalysisKey, refuse_training_keys, with_defaults
 from fedmill.federation.spec.best import Best
 from fedmill.federation.spec.contract import Contract
 from fedmill.federation.spec.data import Data
@@ -46,16 +50,20 @@ class Evaluate(BaseModel):
 
 
 class Spec(Method):
-    """One training job. Only `name`, `rounds` and `sites` are required."""
+    """One run. Training requires `name`, `rounds` and `sites`; an analysis has `analysis` and `data` for `rounds`."""
 
-    model_config = STRICT
+    model_config = STRICT | {
+        "json_schema_extra": {"anyOf": [{"required": ["rounds"]}, {"required": ["analysis"]}]}
+    }
 
     name: Name
     """The run's name, as in its URLs."""
     project: Name | None = None
     """The project that it belongs to. Default: the token's, or else `default`."""
-    rounds: Positive
-    """How many rounds to complete."""
+    analysis: AnalysisKey = None
+    """Computes statistics or fits a model from sums over the sites, with no site code: a `type` and its options."""
+    rounds: Positive | None = Field(default=None, validate_default=True)
+    """How many rounds to complete. An analysis takes those that it needs."""
     sites: Sites
     """Who may take part. "*" is every site of the project, present and future."""
     app: Name | None = None
@@ -109,6 +117,11 @@ class Spec(Method):
         return frozenset(feature for feature, is_needed in needs.items() if is_needed)
 
     @property
+    def planned_rounds(self) -> int:
+        """``rounds``, or the one round that an analysis is known to need before it starts."""
+        return self.rounds or 1
+
+    @property
     def follows_enrolment(self) -> bool:
         """Whether the sample is a share of however many sites there are when a round opens."""
         return self.members is None and self.sample is not None and self.sample < 1
@@ -148,8 +161,17 @@ class Spec(Method):
         """Masked updates have no norms to survey: the sites clip them."""
         return self.secure is None and super().surveys
 
+    @field_validator("rounds")
+    @classmethod
+    def _training_has_rounds(cls, rounds: int | None, info: ValidationInfo) -> int | None:
+        if rounds is None and "analysis" in info.data and info.data["analysis"] is None:
+            raise PydanticKnownError("missing")
+        return rounds
+
     @model_validator(mode="after")
     def _possible(self) -> Self:
+        if self.analysis is not None:
+            refuse_training_keys(self)
         if problem := self._quorum_problem() or self._combination_problem():
             raise ValueError(problem)
         return self
@@ -217,6 +239,8 @@ def parse_spec(document: Any) -> Spec:
     if spec.secure:
         for problem in (*method_problems(spec), *quorum_problems(spec.secure, *spec.quorum)):
             raise InvalidSpec(problem)
-    spec.settle_privacy(spec.rounds)
+    if spec.analysis is not None:
+        spec.analysis = with_defaults(spec.analysis, spec.data)
+    spec.settle_privacy(spec.planned_rounds)
     spec.check(**spec.quorum._asdict(), asynchronous=spec.is_async)
     return spec

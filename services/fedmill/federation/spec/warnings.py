@@ -33,7 +33,7 @@ def warnings(spec: Spec, layout: Layout | None) -> list[str]:
 def _about_keys(spec: Spec) -> Iterator[str]:
     if isinstance(spec.sample, float) and spec.sample == 1:
         yield "sample: 1.0 invites one site to each round. For all of them, leave sample out."
-    if isinstance(spec.aggregator, Sum) and not spec.sums_uploads and spec.rounds > 1:
+    if isinstance(spec.aggregator, Sum) and not spec.sums_uploads and spec.planned_rounds > 1:
         yield (
             "aggregator: sum adds each site's difference from the model, so from round 2 on it is not the sum of "
             "what the sites sent. For that, write {type: sum, of: uploads}."

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from fedmill.federation import events, tally
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory
-from fedmill.federation.rounds import clock
+from fedmill.federation.rounds import clock, steps
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import lifecycle
 from fedmill.federation.states import TaskKind, TaskState
@@ -21,6 +21,11 @@ from fedmill_client.errors import AlreadyAnswered, Conflict, FedmillError, Inval
 MOST_EVENTS = 10
 """Of a task's failures, and of its rejections, only the first so many can make an event. All are counted."""
 LONGEST_DETAIL = 4000
+_ANSWERS = {
+    TaskKind.TRAIN: "an update (task.submit)",
+    TaskKind.EVALUATE: "a report (task.report)",
+    TaskKind.ANALYSE: "an update of sums (task.analyse)",
+}
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,13 @@ class UpdateTerms:
 
 def earlier_update(tx: Transaction, run: Run, task: Task, terms: UpdateTerms | None = None) -> Update | None:
     """The update that the task has already, or None if it can take one. Raises if neither is so."""
-    _require_kind(task, TaskKind.TRAIN)
+    _require_answer(task, "update")
     if terms and terms.share and spec_of(run).site_privacy:
         raise Invalid(
             "share: a site's own model has no noise, so it cannot be shared under site-level privacy"
         )
+    if terms and task.kind == TaskKind.ANALYSE and (terms.delta or terms.share):
+        raise Invalid("an analysis has no model, so its sums are neither a delta nor to be shared")
     if task.state == TaskState.ANSWERED:
         return tx.get_one(Update, task.id)
     _require_open(run, task)
@@ -96,7 +103,7 @@ def accept_update(
 
 def accept_report(tx: Transaction, run: Run, task: Task, examples: int, figures: Figures) -> bool:
     """Counts a report towards its model's metrics, and says whether it is new."""
-    _require_kind(task, TaskKind.EVALUATE)
+    _require_answer(task, "report")
     check_contract(spec_of(run), "report", figures)
     metrics, extras = figures
     if task.state == TaskState.ANSWERED:
@@ -142,7 +149,9 @@ def note_rejection(tx: Transaction, run: Run, task: Task, error: FedmillError) -
         events.record(tx, run, kind, round=task.round, model=task.model, site=task.site, **rejection)
 
 
-def note_failure(tx: Transaction, run: Run, task: Task, reason: str, field: str | None) -> None:
+def note_failure(
+    tx: Transaction, run: Run, task: Task, reason: str, field: str | None, data_changed: bool = False
+) -> None:
     """The site cannot do its task. It is offered a train task again later; an evaluation goes on without it."""
     if task.state == TaskState.ANSWERED:
         raise AlreadyAnswered("the task has been answered")
@@ -155,6 +164,8 @@ def note_failure(tx: Transaction, run: Run, task: Task, reason: str, field: str 
     if task.kind == TaskKind.EVALUATE:
         assignment.close(task)
         _evaluation_answered(tx, run, task)
+    elif task.kind == TaskKind.ANALYSE and data_changed:
+        steps.note_changed_data(tx, run, task.site)
 
 
 def note_progress(task: Task, fraction: float | None, message: str | None) -> bool:
@@ -166,10 +177,9 @@ def note_progress(task: Task, fraction: float | None, message: str | None) -> bo
     return wanted
 
 
-def _require_kind(task: Task, kind: TaskKind) -> None:
-    if task.kind != kind:
-        answer = "an update (task.submit)" if task.kind == TaskKind.TRAIN else "a report (task.report)"
-        raise Conflict(f"the task's kind is {task.kind}, so its answer is {answer}")
+def _require_answer(task: Task, answer: str) -> None:
+    if TaskKind(task.kind).answer != answer:
+        raise Conflict(f"the task's kind is {task.kind}, so its answer is {_ANSWERS[TaskKind(task.kind)]}")
 
 
 def _require_open(run: Run, task: Task) -> None:

@@ -11,6 +11,7 @@ from fedmill.federation.models import evaluations, inventory
 from fedmill.federation.names import is_storable
 from fedmill.federation.rounds import clock
 from fedmill.federation.rounds.protocols import protocol_of
+from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Evaluation, Model, Run, Task, Update, now
@@ -50,9 +51,10 @@ def take(tx: Transaction, run: Run, site: str, kinds: Collection[TaskKind], foll
 
     gives_evaluations = evaluates and run.state in (RunState.RUNNING, RunState.FINISHED)
     evaluation = evaluations.due(tx, run, site) if gives_evaluations else None
-    trains = TaskKind.TRAIN in kinds and run.state == RunState.RUNNING
+    of_rounds = kind_of(run).task_kind
+    trains = of_rounds in kinds and run.state == RunState.RUNNING
     train_first = trains and (evaluation is None or _is_outrun(run, last, evaluation))
-    if train_first and (task := _train_task(tx, run, site, last[TaskKind.TRAIN])):
+    if train_first and (task := _round_task(tx, run, site, last[of_rounds])):
         return task
     if evaluation:
         task = Task(kind=TaskKind.EVALUATE, model=evaluation.model, evaluation_id=evaluation.id)
@@ -82,10 +84,13 @@ def _is_resting(task: Task) -> bool:
     return task.failed_at is not None and now() < task.failed_at + AFTER_FAILURE
 
 
-def _train_task(tx: Transaction, run: Run, site: str, last: Task | None) -> Task | None:
+def _round_task(tx: Transaction, run: Run, site: str, last: Task | None) -> Task | None:
     live = lookup.live_rounds(tx, run)
     round = next((one for one in live if one.state == RoundState.OPEN), None)
     if round is None or (last and last.state == TaskState.OPEN):
+        return None
+    kind = kind_of(run)
+    if (pinned := kind.pinned_sites(tx, run)) is not None and site not in pinned:
         return None
     clock.start_deadline(run, round)
     has_joined = last is not None and last.round == round.number
@@ -93,7 +98,7 @@ def _train_task(tx: Transaction, run: Run, site: str, last: Task | None) -> Task
     if not protocol_of(run).offers_task(tx, run, site, live, has_joined and not _is_closed(last)):
         return None
     round.joined += not has_joined
-    task = Task(kind=TaskKind.TRAIN, model=run.latest, round=round.number)
+    task = Task(kind=kind.task_kind, model=run.latest, round=round.number)
     return _issue(tx, run, site, task, counted=last is not None)
 
 
@@ -101,7 +106,7 @@ def _issue(tx: Transaction, run: Run, site: str, task: Task, *, counted: bool) -
     """``counted`` is false where the site cannot have given an update yet."""
     task.uid, task.run_id, task.site = uuid.uuid4().hex, run.id, site
     task.state, task.completed_rounds = TaskState.OPEN, run.completed_rounds
-    if counted:
+    if counted and task.model is not None:
         task.last_counted = last_counted(tx, run, site, task.model)
         task.last_accepted = protocol_of(run).pending_task(tx, run, site)
     tx.add(task)

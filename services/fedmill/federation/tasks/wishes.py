@@ -23,7 +23,7 @@ class Wish:
 
     def suits(self, run: Run) -> bool:
         spec = lookup.spec_of(run)
-        has_work_for_an_agent = spec.app is not None
+        has_work_for_an_agent = spec.app is not None or spec.analysis is not None
         return (
             run.name not in self.skip
             and spec.required_features <= self.features

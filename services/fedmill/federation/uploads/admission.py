@@ -9,7 +9,7 @@ from fedmill.federation.spec import Spec
 from fedmill.federation.uploads.header_limits import HeaderLimit
 from fedmill.federation.uploads.scan import Bounds
 from fedmill.storage.tables import Json
-from fedmill_client.errors import ContractViolation, Invalid, TensorMismatch
+from fedmill_client.errors import Conflict, ContractViolation, Invalid, TensorMismatch
 from fedmill_client.wire import contract, forms, strict_json, values
 from fedmill_client.wire.blocks import SCALE_PREFIX
 from fedmill_client.wire.compatibility import check_compatible
@@ -47,6 +47,8 @@ def check_contract(spec: Spec, kind: str, figures: Figures) -> None:
 
 
 def admit_model(spec: Spec, header: Header) -> Bounds:
+    if spec.analysis:
+        raise Conflict(f"run {spec.name!r} is an analysis, so it takes no initial model")
     _refuse_local(spec, header)
     for name in header.entries:
         if name.startswith(SCALE_PREFIX):

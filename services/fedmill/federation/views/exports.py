@@ -70,6 +70,11 @@ def matrix_csv(matrix: Matrix) -> str:
     return _csv(["model", "aliases", "trained_by", "site", "examples"], rows)
 
 
+def table_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Rows that all have the same keys, in the order of the first one's."""
+    return _csv(list(rows[0]), rows) if rows else ""
+
+
 def _flat(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in document.items():
         if isinstance(value, dict):
@@ -82,7 +87,7 @@ def _csv(first_columns: list[str], rows: Sequence[Mapping[str, Any]]) -> str:
     columns = first_columns + sorted({key for row in rows for key in row}.difference(first_columns))
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(columns)
+    writer.writerow(map(_as_text, columns))
     writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 

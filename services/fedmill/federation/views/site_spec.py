@@ -11,7 +11,8 @@ FROZEN = (Round.rounds, Round.config, Round.updates_per_round, Round.min_updates
 
 def of_round(run: Run, round: Any) -> dict[str, Any]:
     """``round`` is a round, or a row with the columns of ``FROZEN``."""
-    return site_spec_of(run) | {column.key: getattr(round, column.key) for column in FROZEN}
+    frozen = {column.key: getattr(round, column.key) for column in FROZEN}
+    return site_spec_of(run) | frozen | ({"rounds": None} if spec_of(run).rounds is None else {})
 
 
 def of_run(run: Run) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, bindparam, select
 
 from fedmill.federation.lookup import spec_of
+from fedmill.federation.rounds import steps
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.states import TaskKind, TaskState
 from fedmill.federation.views import site_spec
@@ -35,11 +36,14 @@ _SETTING = (
         *site_spec.FROZEN,
         tables.Round.deadline_at,
     )
+    .select_from(tables.Run)
     .outerjoin(
-        tables.Round,
-        (tables.Round.run_id == tables.Model.run_id) & (tables.Round.number == bindparam("round")),
+        tables.Model, (tables.Model.run_id == tables.Run.id) & (tables.Model.name == bindparam("model"))
     )
-    .where(tables.Model.run_id == bindparam("run_id"), tables.Model.name == bindparam("model"))
+    .outerjoin(
+        tables.Round, (tables.Round.run_id == tables.Run.id) & (tables.Round.number == bindparam("round"))
+    )
+    .where(tables.Run.id == bindparam("run_id"))
 )
 
 
@@ -55,10 +59,14 @@ class Task(View):
     """Null for an evaluate task."""
     completed_rounds: int
     rounds: int
-    model: ModelName
-    """The model to start from, at `/v1/runs/{run}/models/{model}/weights`."""
-    model_sha256: Digest
-    model_size: int
+    model: ModelName | None
+    """The model to start from, at `/v1/runs/{run}/models/{model}/weights`. Null for an analyse task."""
+    model_sha256: Digest | None
+    model_size: int | None
+    request: Annotated[dict[str, Any] | None, Field(examples=[None])]
+    """What an analyse task asks for, until its step is done."""
+    analysis_id: Annotated[str | None, Field(examples=[None])]
+    """Random, and the same in all rounds of one analysis."""
     config: Values
     deadline: datetime | None
     last_counted: TaskId | None
@@ -101,7 +109,7 @@ class TaskRecord(View):
     """`failed`: the site said that it cannot do it. `declined`: it turned the run down, and `failure` says why.
     `closed`: the run went on without an answer."""
     round: int | None
-    model: ModelName
+    model: ModelName | None
     progress: Progress | None
     failure: Failure | None
     rejection: Rejection | None
@@ -137,7 +145,8 @@ class Part(View):
 def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
     spec = spec_of(run)
     setting = tx.execute(_SETTING, {"run_id": run.id, "model": task.model, "round": task.round}).one()
-    trains = task.kind == TaskKind.TRAIN
+    has_round = task.round is not None
+    analysis = steps.progress(tx, run) if task.kind == TaskKind.ANALYSE else None
     round_deadline = None if protocol_of(run).tasks_outlive_rounds else setting.deadline_at
     return Task.of(
         task,
@@ -148,8 +157,10 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
         rounds=setting.rounds or run.round_limit,
         model_sha256=setting.sha256,
         model_size=setting.size,
-        config=setting.config if trains else spec.config,
-        deadline=round_deadline if trains else run.finish_by,
+        request=analysis.request if analysis and task.completed_rounds == run.completed_rounds else None,
+        analysis_id=analysis.uid if analysis else None,
+        config=setting.config if has_round else spec.config,
+        deadline=round_deadline if has_round else run.finish_by,
         last_accepted=task.last_accepted or task.last_counted,
         frozen=spec.frozen,
         local=spec.local,

@@ -11,6 +11,7 @@ from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations
 from fedmill.federation.names import listing
 from fedmill.federation.rounds import absence, sampling
+from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
 from fedmill.storage.outages import Dependency
 from fedmill.storage.store import Transaction
@@ -18,6 +19,7 @@ from fedmill.storage.tables import Evaluator, Job, Round, Run, Site, Task, Updat
 
 MOST_NAMED = 100
 """Beyond this many sites, the sentence gives counts and reads no names."""
+_WORDS = {TaskKind.TRAIN: ("a task", "training"), TaskKind.ANALYSE: ("an analyse task", "computing")}
 
 
 def sentence(tx: Transaction, run: Run) -> str | None:
@@ -33,7 +35,7 @@ def sentence(tx: Transaction, run: Run) -> str | None:
 def quorum_warnings(tx: Transaction, run: Run) -> list[str]:
     """Says so if too few sites are left for the rounds to come."""
     reach, needed = None if run.ended_at else absence.reach(tx, run), spec_of(run).quorum.min_updates
-    if reach is None or reach >= needed:
+    if reach is None or reach >= needed or kind_of(run).pinned_sites(tx, run):
         return []
     return [
         f"min_updates: {needed:,} is out of reach, since only {reach:,} of its sites can take part; lower it."
@@ -42,7 +44,11 @@ def quorum_warnings(tx: Transaction, run: Run) -> list[str]:
 
 def _for_run(tx: Transaction, run: Run) -> str:
     if run.state == RunState.CREATED:
-        return "Waiting to be started." if run.latest else "Waiting for its initial model."
+        return (
+            "Waiting to be started."
+            if run.latest or spec_of(run).analysis
+            else "Waiting for its initial model."
+        )
     if run.state == RunState.PAUSED:
         return f"Paused until it is resumed{f', because {run.reason}' if run.reason else ''}."
     live = lookup.live_rounds(tx, run)
@@ -79,26 +85,28 @@ def _for_worker(tx: Transaction, run: Run) -> str:
 
 
 def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:
-    members = lookup.members_of(run) or frozenset()
+    kind = kind_of(run)
+    members = kind.pinned_sites(tx, run) or lookup.members_of(run) or frozenset()
+    a_task, at_work = _WORDS[kind.task_kind]
     expected = round.invited if round.draws else len(members)
     if not 0 < expected <= MOST_NAMED:
         return [f"{round.joined:,} sites have taken a task"]
     names = set(sampling.invited(tx, round) if round.draws else members) - absence.declined(tx, run)
     names -= set(tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number)))
     enrolled = set(tx.scalars(select(Site.name).where(Site.name.in_(names))))
-    held = select(Task).where(Task.run_id == run.id, Task.ended_at.is_(None), Task.kind == TaskKind.TRAIN)
+    held = select(Task).where(Task.run_id == run.id, Task.ended_at.is_(None), Task.kind == kind.task_kind)
     tasks = {task.site: task for task in tx.scalars(held)}
     groups = defaultdict(list)
     for name in sorted(names):
         task = tasks.get(name)
         if task is None:
-            status = ("has", "have", "not asked for a task" if name in enrolled else "not been enrolled")
+            status = ("has", "have", f"not asked for {a_task}" if name in enrolled else "not been enrolled")
         elif task.failure:
             status = ("has", "have", "failed")
         elif task.rejection:
             status = ("was", "were", f"refused ({task.rejection['code']})")
         else:
-            status = ("is", "are", "training")
+            status = ("is", "are", at_work)
         groups[status].append(name)
     return [
         f"{listing(sites)} {one if len(sites) == 1 else many} {what}"

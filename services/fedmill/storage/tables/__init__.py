@@ -1,6 +1,7 @@
 """The tables. A change here needs a migration."""
 
 from fedmill.storage.tables.access import Event, Installation, Project, Repeat, Site, Token
+from fedmill.storage.tables.analyses import Analysis
 from fedmill.storage.tables.base import Json, Table, now
 from fedmill.storage.tables.jobs import Job, Worker
 from fedmill.storage.tables.models import Alias, Evaluation, Evaluator, Model, SideFile
@@ -13,6 +14,7 @@ BLOB_COLUMNS = (Model.blob, Model.state_blob, Update.blob, Part.blob, Job.output
 __all__ = [
     "BLOB_COLUMNS",
     "Alias",
+    "Analysis",
     "Decline",
     "Evaluation",
     "Evaluator",

@@ -41,7 +41,7 @@ class Run(Table):
     edition: Mapped[int] = mapped_column(server_default="1")
     """Of the engine, when the run was created."""
     round_limit: Mapped[int]
-    """The spec's ``rounds``, or fewer if the privacy budget ends first."""
+    """The spec's ``rounds``, or fewer if the privacy budget ends first. In an analysis, those known of so far."""
     completed_rounds: Mapped[Count]
     opened_rounds: Mapped[Count]
     ended_rounds: Mapped[Count]
@@ -125,7 +125,7 @@ class Round(Table):
     @property
     def awaits_job(self) -> bool:
         """It has closed, and no job has been queued for it yet."""
-        return self.closed_at is not None and self.base is None
+        return self.closed_at is not None and self.base is None and not self.shards
 
 
 def round_key() -> ForeignKeyConstraint:

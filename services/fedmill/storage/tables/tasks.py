@@ -44,7 +44,8 @@ class Task(Table):
     state: Mapped[str]
     round: Mapped[int | None]
     evaluation_id: Mapped[int | None] = mapped_column(ForeignKey("evaluations.id", ondelete="CASCADE"))
-    model: Mapped[str]
+    model: Mapped[str | None]
+    """None in an analysis, as is an update's ``base``."""
     completed_rounds: Mapped[int]
     last_counted: Mapped[str | None]
     last_accepted: Mapped[str | None]
@@ -72,7 +73,7 @@ class Update(Table):
     run_id: Mapped[int]
     round: Mapped[int]
     site: Mapped[str]
-    base: Mapped[str]
+    base: Mapped[str | None]
     """The model that its task started from."""
     staleness: Mapped[Count]
     examples: Mapped[int]

@@ -45,7 +45,7 @@ class Training(RunKind):
         """The run waits until its last models have been scored."""
         spec = spec_of(run)
         notes = []
-        if run.round_limit < spec.rounds:
+        if run.round_limit < spec.planned_rounds:
             notes.append(f"another round would pass max_epsilon, so {run.completed_rounds} were completed")
         if spec.evaluate is not None:
             if run.finish_by is None:

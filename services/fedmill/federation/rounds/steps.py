@@ -1,0 +1,66 @@
+"""The steps of an analysis. Each takes a round, and a round that fails is followed by one for the same step."""
+
+import uuid
+from typing import Any
+
+from fedmill.aggregation.method.components import MissingPlugin
+from fedmill.federation.closing import close_tasks
+from fedmill.federation.lookup import live_rounds, spec_of
+from fedmill.federation.models import retention
+from fedmill.federation.rounds import clock, transitions
+from fedmill.federation.spec import Spec
+from fedmill.storage import tables
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Run
+from fedmill_client.analyses import Analysis, Step, Sum, load_analysis
+from fedmill_client.errors import InvalidSpec
+from fedmill_client.wire.dtypes import BY_NAME
+
+
+def analysis_of(spec: Spec) -> Analysis[Any]:
+    assert spec.data is not None
+    try:
+        return load_analysis(spec.analysis, spec.data.declared)
+    except InvalidSpec as error:
+        raise MissingPlugin(f"the run's analysis cannot be loaded: {error.detail}") from error
+
+
+def progress(tx: Transaction, run: Run) -> tables.Analysis | None:
+    """None until the run has started."""
+    return tx.get(tables.Analysis, run.id)
+
+
+def begin(tx: Transaction, run: Run) -> tables.Analysis:
+    analysis, row = analysis_of(spec_of(run)), tables.Analysis(run_id=run.id, uid=uuid.uuid4().hex)
+    step = analysis.start()
+    set_next(run, row, step, analysis.layout(step.request))
+    tx.add(row)
+    tx.flush()
+    return row
+
+
+def set_next(run: Run, row: tables.Analysis, step: Step, layout: dict[str, Sum]) -> None:
+    """The run's layout is that of the answers to this step, so they are admitted and masked as any update is."""
+    row.request, row.state = step.request, step.state
+    run.layout = {
+        name: (BY_NAME[dtype], [int(size) for size in shape]) for name, (dtype, shape) in layout.items()
+    }
+    run.round_limit, run.revision = run.completed_rounds + 1, uuid.uuid4().hex
+
+
+def stop(tx: Transaction, run: Run, reason: str) -> None:
+    """Pauses the run and gives up its round. Once it is resumed, the step is asked anew."""
+    clock.pause(tx, run, reason)
+    for round in live_rounds(tx, run):
+        transitions.fail(tx, run, round, reason)
+    close_tasks(tx, run)
+    retention.tidy(tx, run)
+
+
+def note_changed_data(tx: Transaction, run: Run, site: str) -> None:
+    stop(
+        tx,
+        run,
+        f"the data of {site} has changed since the analysis began, or the site has lost its record of it, and every "
+        "round must use the same data; put it back and resume the run, or cancel it and create another",
+    )
