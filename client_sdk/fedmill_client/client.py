@@ -9,7 +9,7 @@ import platformdirs
 
 from fedmill_client.data import SiteData
 from fedmill_client.errors import Invalid
-from fedmill_client.operator.access import Sites, Tokens
+from fedmill_client.operator.access import Projects, Sites, Tokens
 from fedmill_client.operator.context import Context
 from fedmill_client.operator.records import Event
 from fedmill_client.operator.runs import Runs
@@ -82,6 +82,7 @@ class Client:
         self._types = tuple(types)
         self._intake = Intake(outlet, data or SiteData(), self._types)
         self.sites = Sites(self._connection)
+        self.projects = Projects(self._connection)
         self.tokens = Tokens(self._connection)
         self.runs = Runs(Context(self._connection, cache, outlet, tuple(types)))
 
@@ -126,15 +127,17 @@ class Client:
         return SiteModel(fields, self._outlet, self._types)
 
     def whoami(self) -> Record:
-        """The token's ``name``, ``role`` and ``site``."""
+        """The token's ``name``, ``role``, ``site`` and ``project``."""
         return Record(self._connection.call("GET", path("whoami")))
 
     def workers(self) -> list[Record]:
         return [Record(item) for item in self._connection.items(path("workers"))]
 
-    def events(self, *, after: int | None = None, tail: int | None = None) -> Iterator[Event]:
+    def events(
+        self, *, after: int | None = None, tail: int | None = None, project: str | None = None
+    ) -> Iterator[Event]:
         """The events of every run, and of sites and tokens."""
-        return map(Event, self._connection.items(path("events"), cursor=after, tail=tail))
+        return map(Event, self._connection.items(path("events"), cursor=after, tail=tail, project=project))
 
     def _close(self, *, wait: bool) -> None:
         try:

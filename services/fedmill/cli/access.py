@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fedmill.cli import cells
-from fedmill.cli.parameters import duration
+from fedmill.cli.parameters import OfProject, duration
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table
 from fedmill_client import Record
@@ -25,6 +25,7 @@ ExpiresIn = Annotated[float | None, duration("How long a token lasts.")]
 
 class Role(StrEnum):
     ADMIN = "admin"
+    LEAD = "lead"
     VIEWER = "viewer"
     SITE = "site"
 
@@ -72,17 +73,17 @@ def create_sites(
 
 @sites.command("list")
 @connected
-def list_sites(session: Session) -> None:
+def list_sites(session: Session, project: OfProject = None) -> None:
     """List the sites."""
-    found = session.client.sites.list()
+    found = session.client.sites.list(project=project)
     columns = [
         Column("SITE", lambda site: site.name),
         Column("LAST SEEN", lambda site: cells.relative(site.last_seen_at) or cells.cell("never", "dim")),
         Column("ENROLLED", lambda site: cells.relative(site.created_at)),
     ]
-    session.show(
-        found, Table(columns, found, "No sites yet. Enrol some with `fedmill sites create NAME...`.")
-    )
+    may_enrol = not found and session.client.whoami().role == Role.ADMIN
+    advice = "Enrol some with `fedmill sites create NAME...`" if may_enrol else "An admin enrols them"
+    session.show(found, Table(columns, found, f"No sites yet. {advice}."))
 
 
 @tokens.command("create")
@@ -96,11 +97,16 @@ def create_token(
     site: Annotated[
         str | None, typer.Option(metavar="NAME", help="The site that it is a further token of.")
     ] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The only project that a lead or a viewer sees.")
+    ] = None,
     expires_in: ExpiresIn = None,
 ) -> None:
     """Make a token, and print it this once."""
     role = role or (Role.SITE if site else Role.VIEWER)
-    _show_secret(session, session.client.tokens.create(name, role, site=site, expires_in=expires_in))
+    _show_secret(
+        session, session.client.tokens.create(name, role, site=site, project=project, expires_in=expires_in)
+    )
 
 
 @tokens.command("list")
@@ -112,6 +118,7 @@ def list_tokens(session: Session) -> None:
         Column("TOKEN", lambda token: token.name),
         Column("ROLE", lambda token: token.role),
         Column("SITE", lambda token: token.site),
+        Column("PROJECT", lambda token: token.get("project")),
         Column("STATE", lambda token: cells.state(_token_state(token))),
         Column("MADE", lambda token: cells.relative(token.issued_at)),
         Column("EXPIRES", lambda token: cells.relative(token.expires_at) or cells.cell("never", "dim")),
@@ -142,7 +149,12 @@ def workers(session: Session) -> None:
         Column("STATE", lambda worker: cells.state("alive" if worker.alive else "lost")),
         Column("DEVICE", lambda worker: worker.device),
         Column("JOBS", lambda worker: worker.jobs_done, right=True),
-        Column("BUSY", lambda worker: cells.span(worker.job_seconds), right=True, spare=True),
+        Column(
+            "BUSY",
+            lambda worker: None if worker.job_seconds is None else cells.span(worker.job_seconds),
+            right=True,
+            spare=True,
+        ),
         Column("LAST SEEN", lambda worker: cells.relative(worker.last_seen_at), spare=True),
         Column("HARDWARE", lambda worker: worker.hardware, prose=True),
     ]
@@ -152,7 +164,10 @@ def workers(session: Session) -> None:
 def _show_secret(session: Session, token: Record) -> None:
     session.show(token, Table([Column("", lambda token: token.token)], [token], titled=False))
     expiry = f"expires on {cells.clock(token.expires_at)}" if token.expires_at else "does not expire"
-    session.hint(f"Token {token.name} has the role {token.role} and {expiry}. It is shown only this once.")
+    scope = f" in project {token.project}" if token.get("project") else ""
+    session.hint(
+        f"Token {token.name} has the role {token.role}{scope} and {expiry}. It is shown only this once."
+    )
 
 
 def _token_state(token: Record) -> str:

@@ -2,16 +2,17 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import typer
 from rich.text import Text
 
 from fedmill.cli import cells
+from fedmill.cli.parameters import OfProject
 from fedmill.cli.session import Session, connected
-from fedmill_client import Client
 from fedmill_client.errors import Transient
 from fedmill_client.operator.records import Event
 
@@ -19,7 +20,16 @@ LOOK_EVERY_SECONDS = 0.5
 LOOKS_BACK = 10
 _STYLES = {
     "red": ("failed", "cancelled", "differs"),
-    "yellow": ("rejected", "overdue", "paused", "rolled_back", "revoked"),
+    "yellow": (
+        "rejected",
+        "overdue",
+        "paused",
+        "rolled_back",
+        "revoked",
+        "refused",
+        "declined",
+        "sites.removed",
+    ),
     "green": ("completed", "finished", "confirmed"),
 }
 
@@ -36,20 +46,24 @@ def events(
     tail: Annotated[
         int | None, typer.Option(min=1, max=1000, metavar="N", help="Begin with the last N.")
     ] = None,
+    project: OfProject = None,
 ) -> None:
     """Print who did what, and when. With --json, one object a line."""
+    if run is not None and project is not None:
+        raise typer.BadParameter("give a run or --project, not both")
     if run is not None:
         found = session.client.runs.get(run).events(tail=tail, follow=follow)
     else:
-        found = _follow_all(session.client, tail) if follow else session.client.events(tail=tail)
+        read = partial(session.client.events, project=project)
+        found = _follow_all(read, tail) if follow else read(tail=tail)
     for event in found:
         session.stream(event, _line(event, with_run=run is None))
 
 
-def _follow_all(client: Client, tail: int | None) -> Iterator[Event]:
+def _follow_all(read: Callable[..., Iterator[Event]], tail: int | None) -> Iterator[Event]:
     """Different runs' events can commit out of the order of their ids, so each look overlaps the last few."""
     newest = 0
-    for event in client.events(tail=tail):
+    for event in read(tail=tail):
         newest = event.id
         yield event
     cursors = deque([newest], maxlen=LOOKS_BACK)
@@ -57,7 +71,7 @@ def _follow_all(client: Client, tail: int | None) -> Iterator[Event]:
     while True:
         time.sleep(LOOK_EVERY_SECONDS)
         with suppress(Transient):
-            for event in client.events(after=cursors[0]):
+            for event in read(after=cursors[0]):
                 if event.id not in seen:
                     seen.add(event.id)
                     yield event

@@ -155,6 +155,8 @@ def matrix(
         parts += section(
             metric, _scores(result, metric, best["mode"] if best and best["metric"] == metric else None)
         )
+    if parts and any(cell.get("mixed") for row in result.rows for cell in row["cells"].values()):
+        parts.append(Text("* One site's model, under the local layers of the site that scored it.", "dim"))
     session = replace(session, as_json=True) if format == MatrixFormat.JSON else session
     session.show(result, *(parts[1:] or [Text("No site has reported on these models yet.")]))
 
@@ -170,7 +172,8 @@ def _scores(result: Record, metric: str, mode: str | None) -> Table:
             score = scores[row["model"]]
             if score is None:
                 return cells.cell("…" if row["open"] else "-", "dim")
-            return cells.cell(cells.figure(score), "bold green" if score == best else "")
+            mark = "*" if spare and row["cells"][title].get("mixed") else ""
+            return cells.cell(f"{mark}{cells.figure(score)}", "bold green" if score == best else "")
 
         return Column(title, value, right=True, spare=spare)
 

@@ -12,6 +12,7 @@ WEIGHTS_HELP = "A Hugging Face folder, or a .safetensors, .pt, .pth, .bin, .ckpt
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="The run's name.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A version, such as v3, or an alias.")]
 RoundNumber = Annotated[int, typer.Argument(metavar="ROUND", help="The round's number.")]
+OfProject = Annotated[str | None, typer.Option("--project", metavar="NAME", help="Only this project's.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 

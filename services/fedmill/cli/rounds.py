@@ -131,7 +131,7 @@ def _repeats(times: int) -> str:
 
 def task_note(task: Record) -> str | None:
     """The most pressing thing that is known of a task."""
-    if task.state == "failed":
+    if task.state in ("failed", "declined"):
         field = task.failure["field"]
         return f"{task.failure['reason']}{f' (field {field})' if field else ''}{_repeats(task.get('failures', 0))}"
     if task.rejection:

@@ -10,7 +10,16 @@ from rich.live import Live
 
 from fedmill.cli import cells, watch
 from fedmill.cli.exits import BadOutcome
-from fedmill.cli.parameters import WEIGHTS_HELP, ModelName, RunName, Timeout, Yes, confirm, duration
+from fedmill.cli.parameters import (
+    WEIGHTS_HELP,
+    ModelName,
+    OfProject,
+    RunName,
+    Timeout,
+    Yes,
+    confirm,
+    duration,
+)
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts, section
 from fedmill_client import Run
@@ -58,9 +67,10 @@ def create(
 
 @runs.command("list")
 @connected
-def list_runs(session: Session) -> None:
+def list_runs(session: Session, project: OfProject = None) -> None:
     """List the runs, with what each is waiting for."""
-    found = session.client.runs.list()
+    found = session.client.runs.list(project=project)
+    has_projects = any(run.get("project", "default") != "default" for run in found)
     # A site's token sees only names and states.
     columns = [
         Column("RUN", lambda run: run.name),
@@ -68,6 +78,7 @@ def list_runs(session: Session) -> None:
         Column("ROUNDS", lambda run: _progress(run, "/") if "spec" in run else None, right=True),
         Column("LATEST", lambda run: run.get("latest"), spare=True),
         Column("BEST", lambda run: run.get("best"), spare=True),
+        Column("PROJECT", lambda run: run.project if has_projects else None),
         Column("STATUS", lambda run: run.get("waiting_for") or run.get("reason"), prose=True),
     ]
     session.show(found, Table(columns, found, "No runs yet. Create one with `fedmill runs create SPEC`."))
@@ -80,6 +91,7 @@ def show(session: Session, name: RunName) -> None:
     run = session.client.runs.get(name)
     overview = {
         "Run": cells.cell(run.name, "bold"),
+        "Project": run.get("project"),
         "State": cells.state(run.state),
         "Status": run.waiting_for or run.reason,
         "Rounds": f"{_progress(run, ' of ')} completed",
@@ -93,12 +105,17 @@ def show(session: Session, name: RunName) -> None:
     counts = {kind: cells.figures(counted) for kind, counted in (run.contract_counts or {}).items()}
     first = {key: run.spec[key] for key in ("rounds", "sites", "config")}
     keys = first | _without_nulls(run.spec) | first
-    spec = {key: cells.compact(value) for key, value in keys.items() if key != "name" and value != {}}
+    spec = {
+        key: cells.compact(value)
+        for key, value in keys.items()
+        if key not in ("name", "project") and value != {}
+    }
     warnings = [cells.cell(f"Warning: {sentence}", "yellow") for sentence in run.warnings]
     session.show(
         run,
         facts(overview),
         *warnings,
+        *section("Declined", facts({one["site"]: one["reason"] for one in run.get("declined", ())})),
         *section("Contract", facts(counts)),
         *section("Spec", facts(spec)),
     )
