@@ -5,8 +5,8 @@ export class Listing {
   #pages = [unread(null)];
   #reads = 0;
 
-  constructor(api, route, limit) {
-    Object.assign(this, { api, route, limit });
+  constructor(api, route, limit, filter = {}) {
+    Object.assign(this, { api, route, limit, filter });
   }
 
   /** Whether every page has been read at least once. */
@@ -25,7 +25,8 @@ export class Listing {
     for (let count = 0; count < most; count++) {
       const [page] = this.#pages.filter(({ stale }) => stale).sort((a, b) => a.readAt - b.readAt);
       if (!page) return;
-      const { items, next } = await this.api.get(this.route, { limit: this.limit, cursor: page.cursor });
+      const query = { ...this.filter, limit: this.limit, cursor: page.cursor };
+      const { items, next } = await this.api.get(this.route, query);
       Object.assign(page, { items, stale: false, readAt: ++this.#reads });
       const following = this.#pages.indexOf(page) + 1;
       if ((this.#pages[following]?.cursor ?? null) !== next) {

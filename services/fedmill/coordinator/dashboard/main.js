@@ -44,6 +44,11 @@ class App {
     return this.session.identity?.role === "admin";
   }
 
+  /** Whether the user may steer the runs that they can see, and take their weights. */
+  get maySteer() {
+    return this.isAdmin || this.session.identity?.role === "lead";
+  }
+
   /** Begins a session, or with null ends it, and forgets all that the last one saw. */
   enter(session, complaint = null) {
     Session.remember(session);
@@ -73,9 +78,10 @@ class App {
 
   #navigate() {
     const before = this.page;
+    const [place, query] = location.hash.split("?");
     document.querySelector("dialog")?.close();
     this.refusal = this.failedAction = null;
-    this.page = this.session && this.#pageAt(location.hash.split("/").slice(1));
+    this.page = this.session && this.#pageAt(place.split("/").slice(1), new URLSearchParams(query));
     this.draw();
     if (this.page !== before || !this.session) {
       scrollTo(0, 0);
@@ -84,10 +90,10 @@ class App {
     this.#poller.now();
   }
 
-  #pageAt([section, name, ...place]) {
-    if (section === "sites") return new SitesPage(this);
+  #pageAt([section, name, ...place], query) {
+    if (section === "sites") return new SitesPage(this, query.get("project"));
     if (section === "workers") return new WorkersPage(this);
-    if (section !== "runs" || !name) return new RunsPage(this);
+    if (section !== "runs" || !name) return new RunsPage(this, query.get("project"));
     const page = this.page instanceof RunPage && this.page.name === name ? this.page : new RunPage(this, name);
     page.show(...place);
     return page;

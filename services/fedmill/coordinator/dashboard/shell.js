@@ -31,7 +31,8 @@ function account(app) {
   const { identity } = app.session;
   const theme = `Switch to the ${otherTheme()} theme`;
   return h("div.account", null,
-    identity && h("span.who", null, identity.name !== identity.role && identity.name, tag(identity.role)),
+    identity && h("span.who", null, identity.name !== identity.role && identity.name, tag(identity.role),
+      identity.project && tag(identity.project)),
     button(icon("contrast"), switchTheme, { class: "quiet square", "aria-label": theme, title: theme }),
     button("Sign out", () => app.enter(null), { class: "quiet" }));
 }

@@ -3,11 +3,12 @@
 import { h } from "../dom.js";
 import { NOTHING, count, plural, sentence } from "../format.js";
 import { badge, command, empty, meter, muted, toneOf, when } from "../widgets/blocks.js";
+import { ProjectFilter } from "../widgets/project-filter.js";
 import { ListPage } from "./list.js";
 
 export class RunsPage extends ListPage {
-  constructor(app) {
-    super(app, "Runs", 50, (run) => `${run.name} ${run.state}`);
+  constructor(app, project) {
+    super(app, "Runs", 50, (run) => `${run.name} ${run.state}`, new ProjectFilter(app.api, "runs", project));
   }
 
   arrange(runs) {
@@ -21,6 +22,7 @@ export class RunsPage extends ListPage {
   columns(now) {
     return [
       ["Run", (run) => h("a.name", { href: `#/runs/${run.name}` }, run.name)],
+      this.projects.hasChoice && ["Project", (run) => run.project, "minor"],
       ["State", (run) => badge(run.state)],
       ["Rounds", progress],
       ["Waiting for", (run) => run.waiting_for ?? muted(run.reason ? sentence(run.reason) : NOTHING), "wide minor"],
@@ -29,6 +31,7 @@ export class RunsPage extends ListPage {
   }
 
   whenEmpty() {
+    if (!this.app.maySteer) return empty("No runs yet");
     return empty("No runs yet",
       h("p", null, "Describe one in a spec file and give it a model. It appears here at once."),
       command("fedmill runs create spec.yaml --model model.safetensors --start"),

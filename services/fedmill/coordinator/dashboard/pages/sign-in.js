@@ -19,7 +19,7 @@ export class SignIn {
     return h("main.sign-in", null,
       h("form.card", { onsubmit },
         h("h1.brand", null, brand()),
-        h("label", { for: "token" }, "Admin or viewer token"),
+        h("label", { for: "token" }, "Lead, admin or viewer token"),
         // It has no name, so that no way of submitting the form can put it in a URL.
         h("input", { id: "token", type: "password", autocomplete: "off", required: true, "aria-describedby": "hint" }),
         h("p.complaint", { role: "alert" }, this.complaint),
@@ -49,5 +49,5 @@ async function objection(session) {
     throw error;
   }
   const { role, site } = session.identity;
-  return role === "site" ? `That is the token of the site ${site}. Use an admin's or a viewer's.` : null;
+  return role === "site" ? `That is the token of the site ${site}. Use a lead's, an admin's or a viewer's.` : null;
 }

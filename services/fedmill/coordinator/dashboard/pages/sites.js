@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { count, plural } from "../format.js";
 import { badge, command, empty, when } from "../widgets/blocks.js";
+import { ProjectFilter } from "../widgets/project-filter.js";
 import { ListPage } from "./list.js";
 
 const ACTIVE_MINUTES = 5;
@@ -13,8 +14,9 @@ function presence({ last_seen_at: seen }, now) {
 }
 
 export class SitesPage extends ListPage {
-  constructor(app) {
-    super(app, "Sites", 1000, (site) => `${site.name} ${presence(site, app.api.now())}`);
+  constructor(app, project) {
+    const textOf = (site) => `${site.name} ${presence(site, app.api.now())}`;
+    super(app, "Sites", 1000, textOf, new ProjectFilter(app.api, "sites", project));
   }
 
   summary(sites, now) {
@@ -32,6 +34,7 @@ export class SitesPage extends ListPage {
   }
 
   whenEmpty() {
+    if (!this.app.isAdmin) return empty("No sites yet", h("p", null, "An admin enrols them."));
     return empty("No sites yet",
       h("p", null, "Enrol each site, and hand it the token that this prints."),
       command("fedmill sites create oslo"));

@@ -1,4 +1,4 @@
-// An admin's buttons: start, pause, resume, cancel and roll back.
+// An admin's or a lead's buttons: start, pause, resume, cancel and roll back.
 
 import { h } from "../dom.js";
 import { figure } from "../format.js";
@@ -15,7 +15,7 @@ export class Controls {
 
   view() {
     const { state, latest, ended_at: ended } = this.history.run;
-    if (!this.app.isAdmin || ended) return null;
+    if (!this.app.maySteer || ended) return null;
     const [label, symbol] = NEXT_STEP[state];
     return h("div.actions", null,
       this.targets().length > 0 && button([icon("undo"), "Roll back…"], () => this.rollBack()),
@@ -28,7 +28,7 @@ export class Controls {
   /** Whether the user can roll back to this model now. */
   canRollBackTo({ name, site, pruned }) {
     const { state, latest } = this.history.run;
-    return this.app.isAdmin && state === "paused" && !site && !pruned && name !== latest;
+    return this.app.maySteer && state === "paused" && !site && !pruned && name !== latest;
   }
 
   targets() {

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { NOTHING, count, duration, figure, plural, sentence } from "../format.js";
-import { badge, facts, meter, muted, toneOf } from "../widgets/blocks.js";
+import { badge, facts, meter, muted, tag, toneOf } from "../widgets/blocks.js";
 import { icon } from "../widgets/icons.js";
 
 const ICONS = { paused: "pause", finished: "check", cancelled: "stop" };
@@ -14,7 +14,7 @@ export function header(history, controls, now) {
   const seconds = ((run.ended_at ? Date.parse(run.ended_at) : now) - Date.parse(run.started_at)) / 1000;
   return [
     h("div.page-head", null,
-      h("div.heading", null, h("h1", null, run.name), badge(run.state), muted(method(spec))),
+      h("div.heading", null, h("h1", null, run.name), badge(run.state), project(run), muted(method(spec))),
       controls),
     h("section.card.summary", { "aria-label": "Summary" },
       h("p.waiting", { class: tone },
@@ -30,6 +30,9 @@ export function header(history, controls, now) {
       meter("Completed rounds", done, all, { tone })),
   ];
 }
+
+const project = ({ project: name }) =>
+  name !== "default" && h("a", { href: `#/runs?project=${name}`, title: "Its project" }, tag(name));
 
 function method({ sites, mode, aggregator, optimizer }) {
   const who = sites === "*" ? "any site" : plural(sites.length, "site");

@@ -27,7 +27,7 @@ export class Inventory {
     const versions = this.#versions.pick(lanes(newestFirst.filter(({ site }) => !site), run.latest));
     const allLocals = newestFirst.filter(({ site }) => site).map((model) => ({ model }));
     const locals = this.#locals.pick(allLocals);
-    const hint = this.app.isAdmin && run.state === "running" && muted("Pause the run to roll back.");
+    const hint = this.app.maySteer && run.state === "running" && muted("Pause the run to roll back.");
     const keyOf = ({ model }) => model.name;
     return [
       card("Versions", [hint, this.#versions.search()],
@@ -65,7 +65,7 @@ export class Inventory {
       ["SHA-256", ({ model }) => h("code", { title: model.sha256 }, model.sha256.slice(0, 10)), "minor"],
       ["Size", ({ model }) => (model.pruned ? muted("pruned") : bytes(model.size)), "number minor"],
       ["Created", ({ model }) => when(model.created_at, now), "number minor"],
-      this.app.isAdmin && [h("span.unseen", null, "Actions"), ({ model }) => this.#actions(model), "number"],
+      this.app.maySteer && [h("span.unseen", null, "Actions"), ({ model }) => this.#actions(model), "number"],
     ];
   }
 

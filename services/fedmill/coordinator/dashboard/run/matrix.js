@@ -8,6 +8,8 @@ import { Pager } from "../widgets/pager.js";
 /** Metrics and sites are named by users, and one may be called "constructor". */
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
 
+const MIXED = "under the scoring site's own local layers";
+
 export class Matrix {
   #matrix = null;
   #revision = null;
@@ -45,6 +47,7 @@ export class Matrix {
     const onchange = ({ target }) => (this.#metric = target.value);
     const tools = [
       rows.some((row) => row.trained_by) && h("span.scale", null, h("b"), "trained there"),
+      rows.some((row) => Object.values(row.cells).some(({ mixed }) => mixed)) && h("span.scale", null, `* ${MIXED}`),
       h("span.scale", null, score(range.low, range), h("i"), score(range.high, range)),
       h("select", { "aria-label": "Metric", ".value": metric, onchange },
         metrics.map((name) => h("option", { key: name, value: name }, name))),
@@ -88,7 +91,10 @@ function siteCell(row, site, metric, range) {
   const outcome = report
     ? `${value ?? "no value"} on ${plural(report.examples, "example")}`
     : `no report${row.open ? " yet" : ""}`;
-  return cell(value, range, { title: `${row.model} at ${site}: ${outcome}`, class: row.trained_by === site && "home" });
+  return cell(value, range, {
+    title: `${row.model} at ${site}: ${outcome}${report?.mixed ? `, ${MIXED}` : ""}`,
+    class: row.trained_by === site ? "home" : report?.mixed && "mixed",
+  });
 }
 
 function cell(value, { low, high }, props) {

@@ -7,7 +7,7 @@ import { badge, card, command, empty, facts, figures, meter, muted, toneOf } fro
 import { Pager } from "../widgets/pager.js";
 
 /** Those that need the operator come first. */
-const STANDINGS = ["failed", "rejected", "no answer", "training", "not joined", "uploaded"];
+const STANDINGS = ["failed", "declined", "rejected", "no answer", "training", "not joined", "uploaded"];
 const TASKS_A_PAGE = 500;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -72,7 +72,7 @@ export class RoundPanel {
     if (this.#number) return empty(complete ? "There is no such round" : "Loading…");
     if (run.ended_at) return empty("The run had no round");
     return run.latest
-      ? empty("Not started", h("p", null, "Round 1 opens when an admin starts the run."))
+      ? empty("Not started", h("p", null, "Round 1 opens when the run is started."))
       : empty("No initial model",
         h("p", null, "Upload a safetensors file, then start the run."),
         command(`fedmill models import ${run.name} model.safetensors`));
@@ -87,14 +87,21 @@ export class RoundPanel {
 
   #rows() {
     const { items, complete } = this.#tasks;
-    if (this.#known.items !== items) {
+    const declined = this.#round.ended_at ? [] : this.history.run.declined;
+    const reasons = JSON.stringify(declined);
+    if (this.#known.items !== items || this.#known.reasons !== reasons) {
       const tasks = items.map((task) => ({ key: task.id, site: task.site, standing: standingOf(task), task }));
       const joined = new Set(items.map(({ site }) => site));
+      for (const { site, reason } of declined.filter(({ site }) => !joined.has(site))) {
+        tasks.push({ key: site, site, standing: "declined", task: { failure: { reason } } });
+        joined.add(site);
+      }
       const absent = (complete ? this.#expected() : [])
         .filter((site) => !joined.has(site))
         .map((site) => ({ key: site, site, standing: "not joined" }));
       const rank = ({ standing }) => STANDINGS.indexOf(standing);
-      this.#known = { items, rows: [...tasks, ...absent].sort((a, b) => rank(a) - rank(b) || byName(a.site, b.site)) };
+      const rows = [...tasks, ...absent].sort((a, b) => rank(a) - rank(b) || byName(a.site, b.site));
+      this.#known = { items, reasons, rows };
     }
     return this.#known.rows;
   }
@@ -111,7 +118,7 @@ export class RoundPanel {
 
 function standingOf({ state, rejection }) {
   if (state === "answered") return "uploaded";
-  if (state === "failed") return "failed";
+  if (state === "failed" || state === "declined") return state;
   if (rejection) return "rejected";
   return state === "open" ? "training" : "no answer";
 }
@@ -123,6 +130,7 @@ function siteRow({ key, site, standing, task }) {
   const why = {
     failed: () => [task.failure.reason, task.failure.field && muted(` (field ${task.failure.field})`),
       repeats(task.failures)],
+    declined: () => task.failure.reason,
     rejected: () => [task.rejection.detail, " ", h("code", null, task.rejection.code), repeats(task.rejections)],
     training: () => task.progress?.message,
   }[standing]?.();

@@ -8,10 +8,12 @@ const SENTENCES = {
   "alias.removed": ({ alias }) => `Alias ${alias} removed`,
   "alias.set": ({ alias, model }) => `Alias ${alias} now names ${model}`,
   "best.changed": ({ model }) => (model ? `${model} is now the best model` : "No model is the best any longer"),
+  "change.refused": ({ request, detail }) => `Refused ${request}${because(detail)}`,
   "evaluation.requested": ({ models }) => `Sites asked to score ${models.join(", ")}`,
   "file.stored": ({ name }) => `Side file ${name} stored`,
   "local_model.failed": ({ site, reason }) => `The local model of ${site} could not be built${because(reason)}`,
   "model.added": ({ model, site }) => (site ? `${site} shared its local model` : `Model ${model} added`),
+  "model.downloaded": ({ model }) => `The weights of ${model} were downloaded`,
   "model.pruned": ({ model }) => `The weights of ${model} were pruned`,
   "report.accepted": ({ site, model }) => `${site} reported on ${model}`,
   "report.rejected": ({ site, model, detail }) => `The report of ${site} on ${model} was rejected${because(detail)}`,
@@ -30,6 +32,9 @@ const SENTENCES = {
   "run.resumed": () => "Run resumed",
   "run.rolled_back": ({ model, previous }) => `Rolled back from ${previous} to ${model}`,
   "run.started": () => "Run started",
+  "site.declined": ({ site, reason }) => `${site} declined the run${because(reason)}`,
+  "site.rejoined": ({ site }) => `${site} takes part again`,
+  "sites.removed": ({ count, names }) => `Taken out: ${names.join(", ")}${count > names.length ? " and more" : ""}`,
   "task.failed": ({ site, reason }) => `${site} could not do its task${because(reason)}`,
   "update.accepted": ({ site, round }) => `${site} uploaded its update for round ${round}`,
   "update.rejected": ({ site, detail }) => `The update of ${site} was rejected${because(detail)}`,
@@ -43,6 +48,6 @@ export const wording = ({ kind, detail }) => SENTENCES[kind]?.(detail) ?? `${kin
 
 export function toneOfEvent({ kind }) {
   if (/\.(failed|differs)$/.test(kind)) return "bad";
-  if (/\.(rejected|overdue|retried|paused|rolled_back|cancelled)$/.test(kind)) return "warning";
+  if (/\.(rejected|refused|declined|overdue|retried|paused|rolled_back|cancelled)$/.test(kind)) return "warning";
   return /\.(completed|finished|confirmed)$/.test(kind) ? "good" : "neutral";
 }

@@ -6,7 +6,7 @@ import { NOTHING, ago, count, figure, moment } from "../format.js";
 const TONES = {
   good: ["finished", "completed", "uploaded", "alive", "active"],
   busy: ["running", "open", "aggregating", "training"],
-  warning: ["paused", "overdue", "rejected"],
+  warning: ["paused", "overdue", "rejected", "declined"],
   bad: ["failed", "not responding"],
 };
 const FIGURES_SHOWN = 3;

@@ -1,4 +1,4 @@
-// Buttons that save a file from the API. Only an admin gets them.
+// Buttons that save a file from the API. Only an admin or a lead gets them.
 
 import { button } from "./blocks.js";
 import { icon } from "./icons.js";
@@ -12,7 +12,7 @@ export class Downloads {
 
   button(label, route, filename) {
     const busy = this.#underWay.has(route);
-    return this.app.isAdmin
+    return this.app.maySteer
       && button([icon("download"), busy ? "Downloading…" : label], () => busy || this.#save(route, filename), {
         class: "small",
         "aria-label": `Download ${filename}`,
