@@ -55,14 +55,15 @@ def rounds_csv(rounds: Iterator[Round]) -> str:
 
 
 def matrix_csv(matrix: Matrix) -> str:
-    """One row for each model and site."""
+    """One row for each model and site. It has the column ``mixed`` only if some cell is."""
+    has_mixed = any(cell.mixed for row in matrix.rows for cell in row.cells.values())
     rows = [
         {
             "model": row.model,
             "aliases": " ".join(row.aliases),
             "trained_by": row.trained_by,
             "site": site,
-            **dict(_flat(cell.model_dump())),
+            **dict(_flat(cell.model_dump(exclude=set() if has_mixed else {"mixed"}))),
         }
         for row in matrix.rows
         for site, cell in row.cells.items()
