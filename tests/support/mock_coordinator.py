@@ -174,6 +174,8 @@ class MockCoordinator(ThreadingHTTPServer):
             return _FILE
         if name == "tasks":
             return self.round.task if self.repeats_task or not self.round.received["offer"] else None
+        if name == self.round.task["id"]:
+            return self.round.task
         if name == "study":
             return {"name": "study", "id": 1, "spec": self.round.task["spec"]}
         return self.round.answer(method, name, body)
