@@ -1,6 +1,8 @@
 """Today's code on the data that each release stored, and against the list of what that release offered."""
 
 import itertools
+import json
+import re
 
 import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16, which safetensors asks for)
 import numpy as np
@@ -41,6 +43,9 @@ class StoredData:
     def test_every_record_is_shown_as_the_release_showed_it(self, opened):
         then = records.read(opened.folder / "shown.json")
         assert_none(records.shown_differences(then, opened.shown))
+
+    def test_every_run_and_its_events_are_in_the_default_project(self, opened):
+        assert set(re.findall(r'"project": ("\w+")', json.dumps(opened.shown))) == {'"default"'}
 
     def test_the_sweep_takes_no_blob_that_is_in_use(self, opened):
         assert opened.swept == []
