@@ -112,6 +112,15 @@ def test_an_update_that_has_changed_on_the_disk_is_not_masked_anew(mock, state, 
     assert "has changed" in round.received["withdrawal"][0]["reason"]
 
 
+def test_a_site_whose_update_is_gone_withdraws(mock, state, break_off, restart):
+    round = mock.serve()
+    break_off(round.before, ("GET", "boxes"))
+    next(state.glob("secure/*/rounds/*.update")).unlink()
+    restart()
+    assert round.sent == ["offer", "boxes"]
+    assert "missing from this site's journal" in round.received["withdrawal"][0]["reason"]
+
+
 def test_a_site_that_has_withdrawn_stays_out_after_a_restart(mock, break_off, restart):
     round = mock.serve()
     round.lies["offers"] = lambda offers: offers[:2]
