@@ -1,7 +1,13 @@
 """What became of an answer."""
 
 from concurrent.futures import Future
+from contextvars import ContextVar
 from dataclasses import astuple, dataclass
+
+from fedmill_client.errors import Invalid
+
+TAKING_TURNS = ContextVar("taking_turns", default=False)
+"""Whether other sites wait for this thread, so that no round can end while it waits for one."""
 
 
 @dataclass(frozen=True)
@@ -27,15 +33,23 @@ class PendingReceipt(Receipt):
 
     @property
     def accepted(self) -> bool:  # type: ignore[override]
-        return self._outcome.result().accepted
+        return self._result().accepted
 
     @property
     def round(self) -> int | None:  # type: ignore[override]
-        return self._outcome.result().round
+        return self._result().round
 
     @property
     def reason(self) -> str | None:  # type: ignore[override]
-        return self._outcome.result().reason
+        return self._result().reason
+
+    def _result(self) -> Receipt:
+        if TAKING_TURNS.get() and not self.is_settled:
+            raise Invalid(
+                "a secure round ends only once the other simulated sites have had their turns; "
+                "keep the receipt and read it later, or set concurrency to the number of sites"
+            )
+        return self._outcome.result()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Receipt) and astuple(self) == astuple(other)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ class LocalCluster:
         self._states = scratch / "state"
         self.declined: set[str] = set()
         """The sites that have declined. To give one another turn would put it back in the run."""
+        self._lingering: list[tuple[str, Client]] = []
+        """The clients whose turn is over, and whose part in a secure round was not."""
         admin = {"never_send": (), "policy": Policy.absent(), "state_dir": self._state("")}
         self.admin = Client(self.url, self.admin_token, **self._options | admin)
 
@@ -47,12 +49,25 @@ class LocalCluster:
         """A client for one turn, so that thousands of sites need no more connections and models than are at work."""
         cache_dir = self._options["cache_dir"] / name
         own = {"cache_dir": cache_dir, "state_dir": self._state(name)}
-        with Client(self.url, self._tokens[name], **self._options | own) as client:
+        with ExitStack() as turn:
+            client = turn.enter_context(Client(self.url, self._tokens[name], **self._options | own))
             yield client
+            if client._outlet.busy:
+                self._lingering.append((name, client))
+                turn.pop_all()
         if client._outlet.gate.declined:
             self.declined.add(name)
         for model in cache_dir.glob("*/*.model"):
             model.unlink()
+
+    @property
+    def in_phases(self) -> set[str]:
+        """The sites that are going through a secure round's phases."""
+        return {name for name, client in self._lingering if client._outlet.busy}
+
+    def close_sites(self, wait: bool) -> None:
+        while self._lingering:
+            self._lingering.pop()[1]._close(wait)
 
     def _state(self, name: str) -> StateDirectory:
         return StateDirectory(self._states / safe_name(name), scratch=True)
@@ -70,4 +85,7 @@ def local_cluster(
         with Server(settings, port=port, device=device).in_background() as server:
             cluster = LocalCluster(server, Path(scratch), client_options)
             with cluster.admin:
-                yield cluster
+                try:
+                    yield cluster
+                finally:
+                    cluster.close_sites(wait=False)

@@ -8,6 +8,7 @@ from fedmill.simulation.cluster import LocalCluster
 from fedmill_client import Record, Run, Task
 from fedmill_client.errors import Conflict, Invalid
 from fedmill_client.operator.run import poll
+from fedmill_client.site.receipt import TAKING_TURNS
 
 Handle = Callable[[Task], object]
 
@@ -31,6 +32,7 @@ class Scheduler:
             number = run["current_round"]
             self._train(number)
             poll(lambda: run.round(number).ended_at is not None, None, str)  # noqa: B023
+            self._cluster.close_sites(wait=True)
             if run.refresh().state != "running" and run.completed_rounds < run.total_rounds:
                 raise Conflict(f"run {run.name!r} is {run.state}: {run.reason}")
             self._score()
@@ -48,19 +50,32 @@ class Scheduler:
 
         def has_closed() -> bool:
             while (round := self._run.round(number)).state == "open":
+                if (secure := round.get("secure")) and secure["phase"] != "offer":
+                    return self._has_opened(number)
+                answers = secure["offered"] if secure else round.accepted
                 waiting = set(round.invited or self._sites) - had_turn
                 if not waiting:
                     can_invite_more = round.settings["deadline"] and len(had_turn) < len(self._sites)
-                    if round.accepted < round.settings["min_updates"] and not can_invite_more:
+                    if answers < round.settings["min_updates"] and not can_invite_more:
                         raise Conflict(f"every site has had its turn. {self._run.refresh().waiting_for}")
                     return False
                 queue = sorted(waiting, key=lambda site: lot(self._run.spec["seed"], number, site))
-                chosen = queue[: round.settings["updates_per_round"] - round.accepted]
+                chosen = queue[: round.settings["updates_per_round"] - answers]
                 had_turn.update(chosen)
                 self._each(chosen, lambda site: self._train_at(site, number))
             return True
 
         poll(has_closed, None, str)
+
+    def _has_opened(self, number: int) -> bool:
+        """Whether a secure round's phases are over. Raises if too few sites are left for that."""
+        # In this order, since a site leaves the phases only after the coordinator has its last message.
+        in_phases, round = self._cluster.in_phases, self._run.round(number)
+        if round.state != "open" or not (secure := round.get("secure")):
+            return True
+        if secure["sent"] + len(in_phases.intersection(secure["awaited"])) < secure["needed"]:
+            raise Conflict(f"too few sites are left to open the sum. {self._run.refresh().waiting_for}")
+        return False
 
     def _train_at(self, site: str, number: int) -> None:
         with self._cluster.site(site) as client:
@@ -71,7 +86,11 @@ class Scheduler:
             ):
                 return
             if task := client.next_task(self._run.name):
-                self._handle(task)
+                turns = TAKING_TURNS.set(self._concurrency < len(self._sites))
+                try:
+                    self._handle(task)
+                finally:
+                    TAKING_TURNS.reset(turns)
 
     def _score(self) -> None:
         if self._run.spec["evaluate"]:
