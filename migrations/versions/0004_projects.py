@@ -28,6 +28,7 @@ def upgrade() -> None:
     op.execute("UPDATE events SET project = 'default' WHERE run IS NOT NULL")
     op.create_index("ix_events_project_id", "events", ["project", "id"])
     op.add_column("workers", sa.Column("last_served", sa.Text(), nullable=True))
+    op.add_column("workers", sa.Column("by_project", sa.JSON(none_as_null=True), nullable=True))
     op.create_table(
         "repeats",
         sa.Column("actor", sa.Text(), nullable=False),

@@ -6,6 +6,7 @@ pytestmark = pytest.mark.long
 
 def test_an_admin_filters_by_project_and_a_lead_sees_and_steers_only_its_own(embedded, tab):
     embedded.admin.projects.create("page-study", ["a", "b"])
+    embedded.token("a"), embedded.token("c")
     own, other = embedded.new_run(project="page-study"), embedded.new_run()
     embedded.raw(embedded.token("b")).post(
         f"/v1/runs/{own.name}/decline", json={"reason": "<b>no</b> approval"}
@@ -19,9 +20,8 @@ def test_an_admin_filters_by_project_and_a_lead_sees_and_steers_only_its_own(emb
 
     tab.press("Sign out")
     tab.paste(embedded.admin.tokens.create("page-lead", "lead", project="page-study").token)
-    tab.follow("Workers")
-    expect(page.get_by_role("columnheader", name="Device")).to_be_visible()
-    expect(page.get_by_role("columnheader", name="Jobs")).to_have_count(0)
+    tab.follow("Sites")
+    expect(page.get_by_role("row")).to_have_count(3)
     tab.follow("Runs")
     expect(page.get_by_role("row")).to_have_count(2)
     expect(page.get_by_label("Project")).to_have_count(0)

@@ -102,7 +102,7 @@ def test_no_list_count_or_metric_shows_another_project(world, role):
         families = {one.name: one.samples for one in text_string_to_metric_families(answers["/metrics"][1])}
         assert sum(sample.value for sample in families["fedmill_runs"]) == 1
         assert [name for name in families if re.match("fedmill_(worker_|coordinator)|process", name)] == []
-        assert [worker["jobs_done"] for worker in json.loads(answers["/v1/workers"][1])["items"]] == [None]
+        assert [worker["jobs_done"] for worker in json.loads(answers["/v1/workers"][1])["items"]] == [1]
         assert "round.completed" in answers["/v1/events"][1]
         for route in ("runs", "sites", "events"):
             problem(http.get(f"/v1/{route}?project=own-project"), 404, "not_found")

@@ -27,7 +27,12 @@ def test_a_token_stops_at_once_also_for_a_waiting_poll(stack, action, cause):
     assert waiting.result().headers["www-authenticate"] == "Bearer"
 
     fresh = stack.admin.tokens.rotate(f"site:{name}", expires_in=600).token
-    assert stack.client(fresh).whoami() == {"name": f"site:{name}", "role": "site", "site": name}
+    assert stack.client(fresh).whoami() == {
+        "name": f"site:{name}",
+        "role": "site",
+        "site": name,
+        "project": None,
+    }
     with pytest.raises(Unauthenticated):
         stack.client(secret).whoami()
 

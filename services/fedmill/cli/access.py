@@ -151,7 +151,7 @@ def workers(session: Session) -> None:
         Column("JOBS", lambda worker: worker.jobs_done, right=True),
         Column(
             "BUSY",
-            lambda worker: None if worker.job_seconds is None else cells.span(worker.job_seconds),
+            lambda worker: cells.span(worker.job_seconds),
             right=True,
             spare=True,
         ),

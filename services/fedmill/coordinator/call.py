@@ -92,7 +92,10 @@ class Call:
         )
 
         def note(batch: Batch, run: Run | None) -> None:
-            trail.note_refusal(batch.tx, self.caller, run, quote(request, safe=" /:"), error)
+            is_meant = run and self._run_ids.get(name, run.id) == run.id
+            trail.note_refusal(
+                batch.tx, self.caller, run if is_meant else None, quote(request, safe=" /:"), error
+            )
 
         try:
             await self._write(lambda batch: note(batch, batch.run(name) if name else None), name)

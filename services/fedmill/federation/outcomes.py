@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select, update
+from sqlalchemy import select
 
-from fedmill.federation import jobs, lookup, queue
+from fedmill.federation import jobs, lookup, queue, workers
 from fedmill.federation.jobs.base import Held
 from fedmill.federation.queue import Claim
 from fedmill.federation.runs import lifecycle
 from fedmill.storage.store import Blob, Transaction
-from fedmill.storage.tables import BLOB_COLUMNS, Round, Worker
+from fedmill.storage.tables import BLOB_COLUMNS, Round
 from fedmill_client.errors import FedmillError
 
 RETRY_SECONDS = 0.25
@@ -36,15 +36,7 @@ class Outcomes:
             tx.discard(*keys)
             return False
         self._end(tx, held, jobs.kind_of(self.claim.stage).commit, result)
-        tx.execute(
-            update(Worker)
-            .where(Worker.name == self.claim.worker)
-            .values(
-                jobs_done=Worker.jobs_done + 1,
-                job_seconds=Worker.job_seconds + seconds,
-                bytes_written=Worker.bytes_written + sum(blob.size for blob in blobs),
-            )
-        )
+        workers.note_job(tx, self.claim.worker, held.run.project, seconds, sum(blob.size for blob in blobs))
         return True
 
     def postpone(self, tx: Transaction, error: str, wait_seconds: float) -> None:

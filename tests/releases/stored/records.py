@@ -55,7 +55,7 @@ def show(installation, users, request):
         return {"status": response.status_code, "code": response.json()["code"]}
     match response.headers["content-type"].partition(";")[0]:
         case "application/json":
-            return json.loads(response.text, object_hook=_timeless)
+            return json.loads(response.text, object_hook=lambda record: _unobserved(_timeless(record)))
         case "application/x-ndjson":
             return [json.loads(line) for line in response.text.splitlines()]
         case "text/csv":
@@ -67,6 +67,13 @@ def _timeless(record):
     """``waiting_for`` counts down to a deadline."""
     if record.get("waiting_for"):
         record["waiting_for"] = re.sub(r"[\d,]+ min\b", "… min", record["waiting_for"])
+    return record
+
+
+def _unobserved(record):
+    """Reading the records downloads the models, which is itself an event."""
+    if isinstance(record.get("items"), list):
+        record["items"] = [item for item in record["items"] if item.get("kind") != "model.downloaded"]
     return record
 
 

@@ -56,10 +56,10 @@ class Worker(View):
     hardware: str
     alive: bool
     """Whether it has sent a heartbeat lately."""
-    jobs_done: int | None
-    """This and the next two count every project's work, so they are null for a token that has a project."""
-    job_seconds: float | None
-    bytes_written: int | None
+    jobs_done: int
+    """For a token that has a project, this and the next two count only that project's jobs."""
+    job_seconds: float
+    bytes_written: int
     started_at: datetime
     last_seen_at: datetime
 
@@ -97,13 +97,15 @@ def list_tokens(tx: Transaction, window: Window) -> Page[Token]:
 
 
 def list_workers(tx: Transaction, caller: Caller, window: Window) -> Page[Worker]:
-    hidden = dict.fromkeys(("jobs_done", "job_seconds", "bytes_written") if caller.project else ())
     return page(
         tx,
         select(tables.Worker),
         tables.Worker.id,
         window,
-        lambda rows: [Worker.of(row, alive=workers.is_alive(row), **hidden) for row in rows],
+        lambda rows: [
+            Worker.of(row, alive=workers.is_alive(row), **workers.totals(row, caller.project)._asdict())
+            for row in rows
+        ],
     )
 
 

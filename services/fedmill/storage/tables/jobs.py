@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from fedmill.storage.tables.base import Count, Created, Flag, Serial, Table
+from fedmill.storage.tables.base import Count, Created, Flag, Json, Serial, Table
 from fedmill.storage.tables.runs import round_key
 
 
@@ -51,5 +51,7 @@ class Worker(Table):
     jobs_done: Mapped[Count]
     job_seconds: Mapped[float] = mapped_column(default=0.0)
     bytes_written: Mapped[Count]
+    by_project: Mapped[Json | None]
+    """The three totals above, for each project."""
     started_at: Mapped[Created]
     last_seen_at: Mapped[Created]

@@ -19,15 +19,14 @@ export class WorkersPage extends ListPage {
   }
 
   columns(now) {
-    const seesWork = !this.app.session.identity.project;
     return [
       ["Worker", (worker) => h("span.name", null, worker.name)],
       ["State", (worker) => badge(worker.alive ? "alive" : "not responding")],
       ["Device", (worker) => tag(worker.device)],
       ["Hardware", (worker) => worker.hardware, "wide minor"],
-      seesWork && ["Jobs", (worker) => count(worker.jobs_done), "number"],
-      seesWork && ["Job time", (worker) => duration(worker.job_seconds), "number minor"],
-      seesWork && ["Written", (worker) => bytes(worker.bytes_written), "number minor"],
+      ["Jobs", (worker) => count(worker.jobs_done), "number"],
+      ["Job time", (worker) => duration(worker.job_seconds), "number minor"],
+      ["Written", (worker) => bytes(worker.bytes_written), "number minor"],
       ["Last seen", (worker) => when(worker.last_seen_at, now), "number minor"],
     ];
   }
