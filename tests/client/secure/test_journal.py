@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import tracemalloc
 from contextlib import contextmanager
 
 import numpy as np
@@ -18,7 +19,16 @@ from fedmill_client.errors import (
     TensorMismatch,
     Unauthenticated,
 )
-from tests.support.mock_coordinator import MESSAGES, UPDATE, Problem
+from fedmill_client.site.secure.deltas import Deltas
+from fedmill_client.site.secure.journal import Journal
+from fedmill_client.site.secure.keys import Keyring
+from fedmill_client.site.secure.masking import masked_chunks
+from fedmill_client.site.state import StateDirectory
+from fedmill_client.wire.secure.encoding import Encoding
+from fedmill_client.wire.secure.masks import Masks
+from fedmill_client.wire.secure.messages import Offers
+from tests.support.mock_coordinator import MESSAGES, MODEL, UPDATE, Problem
+from tests.support.secure_rounds import SPEC, Site
 
 REQUESTS = [
     *(("PUT", message) for message in MESSAGES),
@@ -288,6 +298,26 @@ def test_with_no_state_dir_the_journal_lies_in_the_users_and_is_private(mock):
     with mock.client(None) as client:
         assert client.next_task("study") is None
     np.testing.assert_allclose(round.mean(), MEAN, atol=1e-7)
+
+
+def test_a_large_update_is_journalled_and_masked_in_tiles(state):
+    model = {"w": np.zeros(6_000_000, np.float32)}
+    weights, task = {"w": model["w"] + 1}, {"kind": "train", "spec": SPEC}
+    sites = [Site(task, MODEL, UPDATE, name=name) for name in "abc"]
+    terms, layout = sites[0].terms, {"w": ("F32", model["w"].shape)}
+    encoding = Encoding(terms, layout, Offers(site.offer for site in sites))
+    kept = Journal(Keyring(StateDirectory(state), "a"), "0" * 32)
+    assert kept.acquire()
+    tracemalloc.start()
+    try:
+        kept.write_update(Deltas(terms, layout, weights, model, False).chunks())
+        with kept.masking() as (update, _):
+            size = sum(map(len, masked_chunks(update, encoding, "a", 1, "abc", Masks([(bytes(32), 1)]))))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+        kept.erase()
+    assert peak < model["w"].nbytes / 8 < size / 8
 
 
 PROGRAM = """

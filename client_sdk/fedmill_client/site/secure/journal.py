@@ -17,10 +17,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fedmill_client.errors import Conflict
+from fedmill_client.files.write_back import WRITE_BACK_BYTES, start_writing_back
 from fedmill_client.records import Json
 from fedmill_client.site.secure.keys import Keyring
-
-WRITE_BACK_BYTES = 4 << 20
 
 
 class Journal:
@@ -85,7 +84,7 @@ class Journal:
             for chunk in chunks:
                 file.write(chunk)
                 if file.tell() - written >= WRITE_BACK_BYTES and not self._state.is_scratch:
-                    _start_writing_back(file, written)
+                    start_writing_back(file.fileno(), written, file.tell() - written)
                     written = file.tell()
             self._sync(file)
 
@@ -151,9 +150,3 @@ class Journal:
 
 def _open(file: Path) -> BufferedRandom:
     return open(file, "r+b", opener=lambda path, flags: os.open(path, flags | os.O_CREAT, 0o600))
-
-
-def _start_writing_back(file: BufferedRandom, start: int) -> None:
-    """Has the disk work while the rest is computed. Linux starts writing these pages, and keeps them as dirty."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), start, file.tell() - start, os.POSIX_FADV_DONTNEED)

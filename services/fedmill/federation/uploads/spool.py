@@ -1,20 +1,17 @@
 """Writes an upload to disk as it streams, hashing and checking it on the way."""
 
-import ctypes
 import hashlib
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from io import BufferedWriter
 
 from fedmill.federation.uploads.scan import Scan
 from fedmill.storage.store import Blob, Store
 from fedmill_client.errors import DigestMismatch, Transient
+from fedmill_client.files.write_back import WRITE_BACK_BYTES, start_writing_back
 from fedmill_client.wire.header import Header
-
-WRITE_BACK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Spool:
         with self._store.using_blobs():
             self._size += self._file.write(chunk)
         if length := (self._size - self._written_back) // WRITE_BACK_BYTES * WRITE_BACK_BYTES:
-            _start_writing_back(self._file.fileno(), self._written_back, length)
+            start_writing_back(self._file.fileno(), self._written_back, length)
             self._written_back += length
 
     def digest(self, expected: str | None) -> str:
@@ -75,20 +72,6 @@ class Spool:
         # Closing flushes, which fails again on a full disk. The file is of no use by now.
         with suppress(OSError, Transient):
             self._stack.close()
-
-
-def _start_writing_back(descriptor: int, offset: int, length: int) -> None:
-    """Has the disk work while the rest arrives. Only a hint: the final fsync waits, and reports any failure."""
-    if sys.platform == "linux":
-        sync_file_range_write = 2
-        _libc().sync_file_range(
-            descriptor, ctypes.c_int64(offset), ctypes.c_int64(length), sync_file_range_write
-        )
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)
 
 
 def finish(spool: Spool, scan: Scan, expected_sha256: str | None) -> Upload:
