@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from fedmill.cli import access, aggregate, doctor, events, metrics, models, platform, rounds, runs, watch
+from fedmill.cli import (
+    access,
+    agent,
+    aggregate,
+    doctor,
+    events,
+    metrics,
+    models,
+    platform,
+    rounds,
+    runs,
+    watch,
+)
 from fedmill.cli.exits import Commands
 
 app = typer.Typer(
@@ -25,6 +37,7 @@ for command in (
     aggregate.aggregate,
 ):
     app.command(rich_help_panel="Run the platform")(command)
+app.add_typer(agent.agent, name="agent", rich_help_panel="Take part as a site")
 for name, group in {
     "sites": access.sites,
     "tokens": access.tokens,

@@ -23,7 +23,7 @@ PIPE_WIDTH = 100_000
 _PANEL = "Connection and output"
 
 
-class _Console(Console):
+class Terminal(Console):
     def __init__(self, *, stderr: bool = False) -> None:
         super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False)
         if not self.is_terminal:
@@ -111,7 +111,7 @@ def connected(function: Callable[..., None]) -> Callable[..., None]:
             if not token:
                 raise Unauthenticated(f"{token_file} holds no token")
         with Client(url, token) as client:
-            session = Session(client, as_json, _Console(), _Console(stderr=True))
+            session = Session(client, as_json, Terminal(), Terminal(stderr=True))
             log.addHandler(warnings := _Warnings(session))
             try:
                 function(session, **arguments)
