@@ -144,6 +144,12 @@ class PolicyError(FedmillError):
         self.key = key
 
 
+class BudgetSpent(PolicyError, Conflict):
+    """An update would take the site's ε past a ``max_epsilon``: that of its policy, or that of the run."""
+
+    code, status = "budget_spent", 409
+
+
 class Transient(FedmillError):
     """The same request may succeed later. The SDK retries these."""
 

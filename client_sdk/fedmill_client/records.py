@@ -70,4 +70,5 @@ class TaskFields(Record):
     buffers: list[str]
     compression: str | None
     contract: Json | None
+    dp_steps_spent: list[Json]
     spec: Json

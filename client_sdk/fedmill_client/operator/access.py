@@ -25,6 +25,10 @@ class Sites:
         page = self._connection.call("POST", path("sites", "bulk"), body, repeatable=False)
         return [Record(item) for item in page["items"]]
 
+    def privacy(self, name: str) -> Record:
+        """The site's ledger: the ``runs`` that have used its data, and their ``totals`` for each unit."""
+        return Record(self._connection.call("GET", path("sites", name, "privacy")))
+
     def list(self, *, project: str | None = None) -> builtins.list[Record]:
         return [Record(item) for item in self._connection.items(path("sites"), project=project)]
 

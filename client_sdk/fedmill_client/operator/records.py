@@ -21,6 +21,8 @@ class RunFields(Record):
     latest: str | None
     best: str | None
     epsilon: float | None
+    epsilon_total: float | None
+    ancestry_gap: str | None
     contract_counts: dict[str, dict[str, int]] | None
     created_at: datetime
     started_at: datetime | None

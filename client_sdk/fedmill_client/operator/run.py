@@ -156,6 +156,10 @@ class Run(RunFields):
         """Asks every site to score these models, also after the run has finished. Returns the matrix so far."""
         return Record(self._connection.call("POST", self._route("evaluations"), {"models": models}))
 
+    def privacy(self) -> Record:
+        """The privacy statement: the guarantee, who is trusted, what is outside it, and the mechanisms."""
+        return Record(self._connection.call("GET", self._route("privacy")))
+
     def matrix(self) -> Record:
         """Models × sites: ``sites``, and ``rows`` with each model's ``cells``."""
         return Record(self._connection.call("GET", self._route("matrix")))

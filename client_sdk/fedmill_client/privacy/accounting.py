@@ -1,6 +1,7 @@
 """The ε of a history of steps, from ``dp-accounting``. Every approximation here errs upward."""
 
 import bisect
+import decimal
 import math
 from collections.abc import Callable
 from functools import lru_cache
@@ -115,3 +116,8 @@ def _by_renyi(history: History, delta: float) -> float:
         event = dp_accounting.PoissonSampledDpEvent(rate, dp_accounting.GaussianDpEvent(multiplier))
         accountant.compose(event, count)
     return float(accountant.get_epsilon(delta))
+
+
+def rounded_up(value: float) -> float:
+    """To four significant digits, so that an ε is never shown as less than it is."""
+    return float(decimal.Context(prec=4, rounding=decimal.ROUND_CEILING).create_decimal(repr(value)))

@@ -7,6 +7,8 @@ from typing import Any, Self
 from fedmill_client.privacy import accounting, steps
 from fedmill_client.privacy.steps import History, Steps
 
+RUNS_OWN = "max_epsilon"
+"""The ``key`` of a refusal by the run's own budget, which is the ordinary end of a site's part in it."""
 COUNT_NOISE = 3
 """The multiplier of adaptive clipping's count, over that of the sum. The count so takes a tenth of Σ 1/z²."""
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fedmill_client.errors import Invalid
@@ -29,6 +30,17 @@ class Steps(NamedTuple):
 
 
 History = tuple[Steps, ...]
+
+
+@dataclass
+class Recording:
+    """The steps that training has taken for one task, and whether an update has declared them."""
+
+    steps: History = ()
+    is_declared: bool = False
+
+    def add(self, more: Iterable[Steps]) -> None:
+        self.steps, self.is_declared = merged(self.steps, more), False
 
 
 def declared(document: object) -> History:

@@ -8,7 +8,16 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from fedmill_client.errors import Conflict, FedmillError, Forbidden, NotFound, PolicyError, Pruned, RunOver
+from fedmill_client.errors import (
+    BudgetSpent,
+    Conflict,
+    FedmillError,
+    Forbidden,
+    NotFound,
+    PolicyError,
+    Pruned,
+    RunOver,
+)
 from fedmill_client.records import Json, TaskFields
 from fedmill_client.site import audit
 from fedmill_client.site.outgoing import Outgoing
@@ -125,12 +134,15 @@ class Gate:
         connection = self._connection_for(subject, route)
         return uploads.upload(connection, route, file, patience, **params, sha256=sha256)
 
-    def decline(self, subject: Subject, reason: str, key: str | None = None) -> None:
+    def decline(
+        self, subject: Subject, reason: str, key: str | None = None, *, budget_spent: bool = False
+    ) -> None:
         """Takes the site out of the run. With a ``key`` the reason is fedmill's own, and not free text."""
         outgoing = Outgoing("decline", message=reason[:2000])
         if key is None:
             outgoing = self.policy.screen(outgoing, self.terms(subject))
-        run, body = self._identify(subject)[0], {"reason": said(outgoing)}
+        run = self._identify(subject)[0]
+        body = {"reason": said(outgoing), **({"budget_spent": True} if budget_spent else {})}
         entry = {**outgoing.entry(), "declined": {"key": key, **body}}
         # A run that is gone or over waits for nobody, and an older coordinator has no such route.
         with suppress(NotFound, RunOver):
@@ -143,7 +155,7 @@ class Gate:
         self.declined[run] = error if later else None
         log.warning("site %s declines run %s: %s", site, run, error)
         try:
-            self.decline(subject, error.detail, error.key)
+            self.decline(subject, error.detail, error.key, budget_spent=isinstance(error, BudgetSpent))
         except FedmillError as failure:
             log.warning("site %s could not tell the coordinator so: %s", site, failure)
 

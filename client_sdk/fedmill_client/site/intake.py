@@ -8,6 +8,7 @@ from typing import Any
 from fedmill_client.data import SiteData
 from fedmill_client.errors import Forbidden, NotFound, PolicyError, Pruned, RunOver
 from fedmill_client.site.outlet import Outlet
+from fedmill_client.site.spending import with_budgets
 from fedmill_client.site.task import Task
 from fedmill_client.transport.connection import BRIEF, ENDLESS, log, path
 from fedmill_client.wire.features import FEATURES
@@ -147,7 +148,7 @@ class Intake:
     def _admit(self, fields: Mapping[str, Any]) -> Task:
         self._gate.site = fields["site"]
         self._judge(fields)
-        return Task(fields, self._outlet, self._data, self._types, self._warned)
+        return Task(with_budgets(self._gate, fields), self._outlet, self._data, self._types, self._warned)
 
     def _judge_early(self, run: str, patience: float) -> None:
         """Better that both ends learn of a refusal now than when the run starts. An older coordinator shows no spec."""

@@ -8,6 +8,7 @@ from typing import Any
 from fedmill_client.errors import ContractViolation, PolicyError, TensorMismatch
 from fedmill_client.files.weight_files import Checkpoint, reading
 from fedmill_client.records import TaskFields
+from fedmill_client.site import spending
 from fedmill_client.site.gate import Gate, said
 from fedmill_client.site.keeper import Keeper
 from fedmill_client.site.kept import Kept
@@ -74,7 +75,9 @@ class Outlet:
                 outgoing = self._screen_answer(task, outgoing)
                 with self._keeper.keeping(task, kept):
                     self.gate.policy.charge(outgoing, self.gate.terms(task))
-                    return sender.send(task, Update(sent, update.delta, outgoing))
+                    screened = Update(sent, update.delta, outgoing)
+                    spending.charge(self.gate, task, screened)
+                    return sender.send(task, screened)
         except TensorMismatch as error:
             if never_send and self._withholds(task, error.tensor):
                 hint = f"{error}; never_send withholds it, so the run must make it local"

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from fedmill_client.data import SiteData
 from fedmill_client.errors import (
     AlreadyAnswered,
+    BudgetSpent,
     DataError,
     FedmillError,
     Invalid,
@@ -19,6 +20,8 @@ from fedmill_client.errors import (
     TooLate,
     Transient,
 )
+from fedmill_client.privacy import steps
+from fedmill_client.privacy.budgets import RUNS_OWN
 from fedmill_client.records import TaskFields
 from fedmill_client.site.backend import TaskBackend
 from fedmill_client.site.modules import Module
@@ -49,7 +52,7 @@ class Task(PersonalModel, TaskFields):
         """``warned`` are the patterns of which the site has been told that they match no tensor."""
         super().__init__(fields, backend, types)
         self._data, self._warned = data, set() if warned is None else warned
-        self._is_answered = False
+        self._is_answered, self._recording = False, steps.Recording()
         self._wanted, self._progress_due = True, 0.0
 
     def __repr__(self) -> str:
@@ -81,14 +84,20 @@ class Task(PersonalModel, TaskFields):
         delta: bool = False,
         share: bool = False,
         site_state: Mapping[str, Any] | None = None,
+        dp_steps: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     ) -> Receipt:
         """Answers a train task with a module or a dict, leaving out ``frozen``, ``local`` and ``never_send`` tensors.
 
         With ``delta``, the tensors are differences from the task's model. With ``share``, the other sites
         may score this local model in the cross-site matrix. ``site_state`` and the ``local`` tensors are kept
         on this site, for the tasks whose models this update goes into.
+
+        ``dp_steps`` declares this task's steps of DP-SGD, besides any that ``make_private`` has counted. If they
+        would pass the run's ``max_epsilon``, nothing leaves, the site declines the run, and the receipt says so.
         """
         outgoing = replace(self._encode("update", examples, metrics, extras), share=bool(share))
+        if taken := steps.merged(self._recording.steps, () if dp_steps is None else steps.declared(dp_steps)):
+            outgoing = replace(outgoing, metadata={"dp_steps": steps.to_json(taken)})
         names = [key for key, _ in forms.pairs(outgoing.extras) if isinstance(key, str)]
 
         def send() -> Receipt:
@@ -96,7 +105,9 @@ class Task(PersonalModel, TaskFields):
             update = Update(selector.update(self, weights, delta, self.weights, names), delta, outgoing)
             return self._backend.update(self, update, self._to_keep(weights, delta, site_state))
 
-        return self._answer(send)
+        receipt = self._answer(send)
+        self._recording.is_declared = True
+        return receipt
 
     def report(
         self,
@@ -156,6 +167,11 @@ class Task(PersonalModel, TaskFields):
     def _answer(self, send: Callable[[], Receipt]) -> Receipt:
         try:
             receipt = send()
+        except BudgetSpent as error:
+            if error.key != RUNS_OWN:
+                raise
+            self._wanted = False
+            return Receipt(accepted=False, reason=error.detail)
         except AlreadyAnswered as error:
             if self._is_answered:
                 raise

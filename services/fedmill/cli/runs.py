@@ -8,7 +8,7 @@ import typer
 from rich.console import Group
 from rich.live import Live
 
-from fedmill.cli import cells, watch
+from fedmill.cli import cells, privacy, watch
 from fedmill.cli.exits import BadOutcome
 from fedmill.cli.parameters import (
     WEIGHTS_HELP,
@@ -97,7 +97,8 @@ def show(session: Session, name: RunName) -> None:
         "Rounds": f"{_progress(run, ' of ')} completed",
         "Latest": run.latest,
         "Best": run.best,
-        "Epsilon": cells.figure(run.epsilon),
+        "Epsilon": privacy.epsilon(run.epsilon),
+        "Epsilon total": _total(run),
         "Created": cells.moment(run.created_at),
         "Started": cells.moment(run.started_at),
         "Ended": cells.moment(run.ended_at),
@@ -247,6 +248,13 @@ def _report(session: Session, run: Run) -> None:
     else:
         status = run["waiting_for"] if run.state != "paused" or run.reason else ""
     session.show(run, f"Run {run.name} is {run.state}. {status}".rstrip())
+
+
+def _total(run: Run) -> str | None:
+    """Said only where the run has an ancestry, of which an older coordinator knows nothing."""
+    if gap := run.get("ancestry_gap"):
+        return f"none, since {gap}"
+    return privacy.epsilon(run.get("epsilon_total")) if run.get("epsilon_total") != run.epsilon else None
 
 
 def _progress(run: Run, between: str) -> str:

@@ -10,7 +10,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.live import Live
 from rich.text import Text
 
-from fedmill.cli import cells
+from fedmill.cli import cells, privacy
 from fedmill.cli.exits import BadOutcome
 from fedmill.cli.parameters import RunName
 from fedmill.cli.rounds import round_table, task_note, task_state, task_table, time_taken
@@ -97,7 +97,9 @@ class Picture:
             summary[name] = Text.assemble((_sparkline(values), "cyan"), f"  {cells.figure(values[-1])}")
         if self.best:
             summary["Best model"] = f"{self.best.name}: {cells.figures(self.best.metrics)}"
-        return summary | {"Privacy spent": self.run.epsilon and f"epsilon {cells.figure(self.run.epsilon)}"}
+        return summary | {
+            "Privacy spent": self.run.epsilon and f"epsilon {privacy.epsilon(self.run.epsilon)}"
+        }
 
 
 @connected

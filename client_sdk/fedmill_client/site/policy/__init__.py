@@ -10,6 +10,7 @@ from fedmill_client.errors import Invalid, InvalidSpec, PolicyError
 from fedmill_client.files.spec_file import read_document
 from fedmill_client.site.outgoing import Outgoing
 from fedmill_client.site.policy.answers import Extras, Messages, Metrics, MinExamples, ShareModels
+from fedmill_client.site.policy.privacy import PrivacyRule
 from fedmill_client.site.policy.rule import Rule, Terms
 from fedmill_client.site.policy.runs import NeverSend, Projects
 from fedmill_client.site.policy.secure import Secure
@@ -17,6 +18,7 @@ from fedmill_client.site.policy.secure import Secure
 RULES: list[type[Rule]] = [
     Projects,
     Secure,
+    PrivacyRule,
     NeverSend,
     Metrics,
     Extras,

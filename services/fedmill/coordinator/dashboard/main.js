@@ -3,6 +3,7 @@
 import { Outage, Refusal } from "./api.js";
 import { render } from "./dom.js";
 import { sentence } from "./format.js";
+import { LedgerPage } from "./pages/ledger.js";
 import { RunPage } from "./pages/run.js";
 import { RunsPage } from "./pages/runs.js";
 import { SignIn } from "./pages/sign-in.js";
@@ -91,6 +92,7 @@ class App {
   }
 
   #pageAt([section, name, ...place], query) {
+    if (section === "sites" && name) return new LedgerPage(this, name);
     if (section === "sites") return new SitesPage(this, query.get("project"));
     if (section === "workers") return new WorkersPage(this);
     if (section !== "runs" || !name) return new RunsPage(this, query.get("project"));

@@ -10,12 +10,14 @@ from pydantic import Field
 
 from fedmill.coordinator import bodies, guard, joining
 from fedmill.coordinator.call import Call, TheSettings, ThisCall
+from fedmill.coordinator.declarations import Meter, charge_unread
 from fedmill.coordinator.guard import GuardedRoute, allow
 from fedmill.coordinator.joining import Join, Transact
 from fedmill.coordinator.parameters import FILE_BODY, Body, JoinWait, PartCount, Sha256, TaskId
 from fedmill.coordinator.routes.parts import add_routes
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import layout_of, spec_of
+from fedmill.federation.privacy.declarations import require_budget
 from fedmill.federation.tasks import answers
 from fedmill.federation.tasks.answers import UpdateTerms
 from fedmill.federation.uploads import admission, parts
@@ -42,6 +44,9 @@ class AnswerRoute(GuardedRoute):
     """Counts each refusal against the task, whichever check made it."""
 
     async def refused(self, call: Call, error: errors.FedmillError) -> None:
+        if call.request.method != "GET" and isinstance(error, _THE_SITES_DOING):
+            with suppress(errors.NotFound, errors.Unauthenticated):
+                await charge_unread(call, call.request.path_params["id"], error)
         # An upload in parts is judged once, when they are joined.
         is_answer = call.request.method != "GET" and "number" not in call.request.path_params
         if is_answer and isinstance(error, _THE_SITES_DOING):
@@ -84,14 +89,16 @@ async def upload_update(
 ) -> Receipt:
     """Answers a train task. 201 means that the update is durable and will count; after a 422 the task stays open.
 
-    `metrics` and `extras` travel in the file's metadata, each as a JSON object.
+    `metrics`, `extras` and `dp_steps` travel in the file's metadata, each as JSON.
     """
     check, earlier = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
     if earlier is None:
         return await _receive(call, settings.shard_bytes, id, terms, check, response, sha256)
     digest = hashlib.sha256()
     # An analysis may have gone on to a step whose answers are smaller.
-    await bodies.consume(call, max(admission.update_limit(check.layout), earlier.size), digest.update)
+    limit = max(admission.update_limit(check.layout), earlier.size)
+    async with Meter(call, id, check.spec, check.layout) as meter:
+        await bodies.consume(call, limit, meter.before(digest.update))
     return _receipt(id, answers.confirm_same(earlier, terms, digest.hexdigest()), False, response)
 
 
@@ -172,9 +179,12 @@ async def _receive(
 ) -> Receipt:
     scan = Scan(check, HeaderLimit.of_update(check.layout), call.share.pay_for_values)
     limit = admission.update_limit(check.layout)
-    file = await bodies.spool(call, stored, limit, scan.feed, lambda spool: finish(spool, scan, sha256))
+    async with Meter(call, uid, check.spec, check.layout) as meter:
+        inspect = meter.before(scan.feed)
+        file = await bodies.spool(call, stored, limit, inspect, lambda spool: finish(spool, scan, sha256))
 
     def accept(tx: Transaction, run: Run, task: Task) -> Receipt:
+        require_budget(tx, run, task.site)
         update, is_new = answers.accept_update(tx, run, task, terms, file, check.figures, shard_bytes)
         if stored is not None:
             parts.drop(tx, run.id, uid)

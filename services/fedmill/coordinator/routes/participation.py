@@ -19,6 +19,8 @@ class DeclineRequest(Body):
     reason: Annotated[
         str, Field(min_length=1, max_length=2000, examples=["our ethics board has not approved this study"])
     ]
+    budget_spent: Annotated[bool, Field(strict=True)] = False
+    """The site has no privacy left to spend. A private run finishes once that leaves it no quorum."""
 
 
 @router.post("/runs/{run}/decline", status_code=204, **allow(Action.TAKE_PART))
@@ -29,7 +31,10 @@ async def decline_run(call: ThisCall, settings: TheSettings, run: RunName, body:
     """
     reason = body.reason.replace("\0", "\ufffd")  # Postgres refuses NUL in text.
     await call.write_run(
-        run, lambda tx, row: membership.decline(tx, row, call.site, reason, settings.shard_bytes)
+        run,
+        lambda tx, row: membership.decline(
+            tx, row, call.site, reason, settings.shard_bytes, budget_spent=body.budget_spent
+        ),
     )
 
 

@@ -13,6 +13,7 @@ from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, RunName, TaskId
 from fedmill.federation import topics
 from fedmill.federation.access.authorization import Action
+from fedmill.federation.privacy import declarations
 from fedmill.federation.runs import membership
 from fedmill.federation.states import RunState, TaskKind
 from fedmill.federation.tasks import answers, assignment, wishes
@@ -77,6 +78,8 @@ async def take_task(
 
     def ask(tx: Transaction, row: Run) -> views.Task | None:
         wish.require_features(row)
+        if not row.ended_at:
+            declarations.require_budget(tx, row, call.site)
         membership.rejoin(tx, row, call.site)
         return take(tx, row)
 

@@ -15,6 +15,7 @@ from fedmill.federation.jobs import placement
 from fedmill.federation.jobs.base import Held, JobKind, Workspace
 from fedmill.federation.lookup import edition_of, spec_of
 from fedmill.federation.models import evaluations, inventory, retention
+from fedmill.federation.privacy import accounts
 from fedmill.federation.queue import Claim
 from fedmill.federation.rounds import clock, transitions
 from fedmill.federation.rounds.protocols import protocol_of
@@ -157,10 +158,8 @@ def _complete(tx: Transaction, run: Run, round: Round, new: NewModel) -> None:
     if new.optimizer_state:
         model.state_blob, model.state_size = tx.adopt(new.optimizer_state), new.optimizer_state.size
     inventory.add_version(tx, run, model)
-    round.model, round.measurements = model.name, result.measurements
     run.completed_rounds += 1
-    if spec_of(run).privacy:
-        run.epsilon = result.measurements["epsilon"]
+    round.model, round.measurements = model.name, result.measurements | accounts.on_completed(tx, run)
     of_site = (Update.run_id == run.id, Update.round == round.number, Update.site == bindparam("of"))
     tx.connection().execute(
         update(Update).where(*of_site).values(weight=bindparam("its_weight")),

@@ -4,6 +4,7 @@ from sqlalchemy import update
 
 from fedmill.federation import events, queue, topics
 from fedmill.federation.lookup import spec_of
+from fedmill.federation.privacy import accounts
 from fedmill.federation.rounds import sampling
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
@@ -46,6 +47,7 @@ def fail(tx: Transaction, run: Run, round: Round, reason: str) -> None:
     """Ends a round with no model."""
     round.reason = reason
     sampling.forget(tx, round)
+    accounts.on_failed(tx, run, round)
     end(tx, run, round, RoundState.FAILED)
     # Updates that wait in later rounds were counted as one version staler than they now will be.
     later = (Update.run_id == run.id, Update.round > round.number, Update.staleness > 0)

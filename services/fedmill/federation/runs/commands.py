@@ -13,6 +13,7 @@ from fedmill.federation import events, lookup, topics
 from fedmill.federation.access.tokens import ROOT, Caller
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory, retention
+from fedmill.federation.privacy import ancestry, ledger
 from fedmill.federation.rounds import clock
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import home, lifecycle
@@ -93,6 +94,8 @@ def set_initial(tx: Transaction, run: Run, upload: Upload, origin: Json | None =
     model = Model(sha256=upload.sha256, size=upload.blob.size, blob=tx.adopt(upload.blob), origin=origin)
     inventory.add_version(tx, run, model)
     parts.drop(tx, run.id, parts.INITIAL)
+    if origin:
+        ancestry.inherit(tx, run, origin, model.sha256)
     events.record(tx, run, "model.added", model=model.name, sha256=model.sha256, origin=origin)
     return model, True
 
@@ -153,9 +156,10 @@ def close_round(tx: Transaction, run: Run, round: Round, shard_bytes: int) -> No
 
 
 def remove(tx: Transaction, run: Run) -> None:
-    """Deletes the run with its models and records. Its events stay."""
+    """Deletes the run with its models and records. Its events stay, and so does its part of each site's ledger."""
     if run.state in (RunState.RUNNING, RunState.PAUSED):
         raise Conflict(f"run {run.name!r} is {run.state}; cancel it before you delete it")
+    ledger.preserve(tx, run)
     for column in BLOB_COLUMNS:
         tx.discard(*tx.scalars(select(column).where(column.class_.run_id == run.id)))
     events.record(tx, run, "run.deleted")

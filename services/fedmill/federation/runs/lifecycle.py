@@ -6,6 +6,7 @@ from fedmill.federation.jobs import local_model
 from fedmill.federation.models import evaluations, retention
 from fedmill.federation.rounds import transitions
 from fedmill.federation.rounds.protocols import protocol_of
+from fedmill.federation.runs import exhaustion
 from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.states import RunState, TaskKind
 from fedmill.storage.store import Transaction
@@ -20,6 +21,7 @@ def advance(tx: Transaction, run: Run, live: list[Round] | None = None) -> None:
     kind.review(tx, run, live)
     if run.state != RunState.RUNNING:
         return
+    live = exhaustion.cut_short(tx, run, live)
     if kind.needs_round(run, live):
         if protocol_of(run).may_open(live):
             kind.open_round(tx, run)

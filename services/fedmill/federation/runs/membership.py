@@ -21,14 +21,16 @@ EVENTS_A_DAY = 20
 MOST_NAMED = 100
 
 
-def decline(tx: Transaction, run: Run, site: str, reason: str, shard_bytes: int) -> None:
+def decline(
+    tx: Transaction, run: Run, site: str, reason: str, shard_bytes: int, *, budget_spent: bool = False
+) -> None:
     row = lookup.decline_of(tx, run, site)
-    if row and row.reason == reason:
+    if row and (row.reason, row.budget_spent) == (reason, budget_spent):
         return
     if row is None:
         tx.add(row := Decline(run_id=run.id, site=site))
         run.declines += 1
-    row.reason, row.at = reason, now()
+    row.reason, row.budget_spent, row.at = reason, budget_spent, now()
     _record(tx, run, "site.declined", site=site, reason=reason)
     held = update(Task).where(Task.run_id == run.id, Task.site == site, Task.ended_at.is_(None))
     tx.execute(held.values(failure={"as": "declined", "reason": reason, "field": None}))

@@ -10,6 +10,7 @@ from sqlalchemy import select
 from fedmill.federation.access.authorization import visible, within
 from fedmill.federation.access.tokens import Caller
 from fedmill.federation.lookup import spec_of, warnings_of
+from fedmill.federation.privacy import ancestry
 from fedmill.federation.states import RunState
 from fedmill.federation.views import participation, waiting
 from fedmill.federation.views.base import ModelName, Page, ProjectName, RunName, View, Window, page
@@ -44,7 +45,11 @@ class Run(View):
     latest: ModelName | None
     best: ModelName | None
     epsilon: float | None
-    """The privacy spent so far."""
+    """The privacy spent so far. Under the unit record it is the worst site's."""
+    epsilon_total: float | None
+    """The same, with what the runs behind its initial model spent."""
+    ancestry_gap: Annotated[str | None, Field(examples=[None])]
+    """Why a private run has no `epsilon_total`, such as that an ancestor was not private."""
     contract_counts: dict[str, dict[str, int]] | None
     """For `update` and `report`: the calls, and how many were `missing`, `null`, `wrong_type` or `blocked`."""
     created_at: datetime
@@ -67,6 +72,8 @@ def show(tx: Transaction, run: tables.Run) -> Run:
         | {"project": run.project}
         | ({} if spec.follows_enrolment else spec.quorum._asdict()),
         total_rounds=run.round_limit,
+        epsilon_total=ancestry.epsilon_total(tx, run),
+        ancestry_gap=ancestry.gap(run),
         current_round=min(run.ended_rounds + 1, run.opened_rounds) or None,
         contract_counts=counts if spec.contract else None,
     )

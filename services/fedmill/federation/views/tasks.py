@@ -8,6 +8,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, bindparam, select
 
 from fedmill.federation.lookup import spec_of
+from fedmill.federation.privacy import accounts
 from fedmill.federation.rounds import steps
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.states import TaskKind, TaskState
@@ -81,6 +82,8 @@ class Task(View):
     """This site's own data descriptor."""
     contract: dict[str, Any] | None
     """The terms for this kind of task's answer."""
+    dp_steps_spent: list[dict[str, Any]]
+    """Under `privacy` with the unit record, what the coordinator has charged this site in this run."""
     spec: Annotated[dict[str, Any], Field(examples=[{"name": "sepsis", "rounds": 20}])]
     """The run's spec as the task's round froze it, with no site's name or URI."""
 
@@ -168,6 +171,7 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
         compression=spec.compression,
         data=spec.data and spec.data.descriptor(task.site),
         contract=spec.terms(TaskKind(task.kind).answer),
+        dp_steps_spent=account.steps if (account := accounts.find(tx, run, task.site)) else [],
     )
 
 

@@ -5,6 +5,7 @@ from fedmill.storage.tables.analyses import Analysis
 from fedmill.storage.tables.base import Json, Table, now
 from fedmill.storage.tables.jobs import Job, Worker
 from fedmill.storage.tables.models import Alias, Evaluation, Evaluator, Model, SideFile
+from fedmill.storage.tables.privacy import LedgerEntry, SiteAccount
 from fedmill.storage.tables.runs import Decline, Invitation, Round, Run
 from fedmill.storage.tables.tasks import Part, Report, Task, Update
 
@@ -23,6 +24,7 @@ __all__ = [
     "Invitation",
     "Job",
     "Json",
+    "LedgerEntry",
     "Model",
     "Part",
     "Project",
@@ -32,6 +34,7 @@ __all__ = [
     "Run",
     "SideFile",
     "Site",
+    "SiteAccount",
     "Table",
     "Task",
     "Token",

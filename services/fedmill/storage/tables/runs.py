@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import CheckConstraint, ForeignKeyConstraint, select
+from sqlalchemy import CheckConstraint, ForeignKeyConstraint, false, select
 from sqlalchemy.orm import Mapped, column_property, mapped_column
 
 from fedmill.storage.tables.access import Project
@@ -49,6 +49,10 @@ class Run(Table):
     latest: Mapped[str | None]
     best: Mapped[str | None]
     epsilon: Mapped[float | None]
+    failed_releases: Mapped[LaterCount]
+    """Under site-level privacy, the rounds that failed after they had closed."""
+    ancestry: Mapped[Json | None] = mapped_column(deferred=True)
+    """What the runs behind its initial model have spent; see ``federation.privacy.ancestry``."""
     evaluators: Mapped[Count]
     declines: Mapped[LaterCount]
     """How many sites stand declined, so that a run with none need not look."""
@@ -152,4 +156,5 @@ class Decline(Table):
     run_id: Mapped[RunId] = mapped_column(primary_key=True)
     site: Mapped[SiteName] = mapped_column(primary_key=True)
     reason: Mapped[str]
+    budget_spent: Mapped[bool] = mapped_column(default=False, server_default=false())
     at: Mapped[Created]

@@ -12,10 +12,18 @@ import { privacy } from "../run/privacy.js";
 import { RoundPanel } from "../run/round.js";
 import { Rounds } from "../run/rounds.js";
 import { spec } from "../run/spec.js";
+import { Statement } from "../run/statement.js";
 import { loading } from "../widgets/blocks.js";
 import { Downloads } from "../widgets/downloads.js";
 
-const TABS = { overview: "Overview", rounds: "Rounds", models: "Models", events: "Events", spec: "Spec" };
+const TABS = {
+  overview: "Overview",
+  rounds: "Rounds",
+  models: "Models",
+  events: "Events",
+  privacy: "Privacy",
+  spec: "Spec",
+};
 
 export class RunPage {
   section = "runs";
@@ -40,7 +48,7 @@ export class RunPage {
       return true;
     }
     const { round, matrix } = this.#parts;
-    const shown = { overview: [round, matrix], rounds: [round] }[this.#tab] ?? [];
+    const shown = { overview: [round, matrix], rounds: [round], privacy: [this.#parts.statement] }[this.#tab] ?? [];
     round.choose(this.#roundShown());
     const more = await Promise.all(shown.map((part) => part.refresh()));
     return !this.#history.complete || more.includes(true);
@@ -69,6 +77,7 @@ export class RunPage {
       matrix: new Matrix(context),
       round: new RoundPanel(context),
       rounds: new Rounds(context),
+      statement: new Statement(context),
     };
   }
 
@@ -87,6 +96,8 @@ export class RunPage {
         return h("div.stack", null, inventory.view());
       case "events":
         return events.view();
+      case "privacy":
+        return this.#parts.statement.view();
       case "spec":
         return h("div.stack", null, spec(run));
       default:

@@ -26,7 +26,7 @@ export class SitesPage extends ListPage {
 
   columns(now) {
     return [
-      ["Site", (site) => h("span.name", null, site.name)],
+      ["Site", (site) => h("a.name", { href: `#/sites/${site.name}`, title: "Its privacy ledger" }, site.name)],
       ["State", (site) => badge(presence(site, now))],
       ["Last seen", (site) => when(site.last_seen_at, now), "number"],
       ["Enrolled", (site) => when(site.created_at, now), "number minor"],

@@ -10,7 +10,9 @@ from fedmill.federation.jobs import local_model, placement
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory, retention
 from fedmill.federation.names import listing
+from fedmill.federation.privacy import accounts
 from fedmill.federation.rounds import transitions
+from fedmill.federation.runs import exhaustion
 from fedmill.federation.runs.kinds.base import RunKind
 from fedmill.federation.spec import Spec
 from fedmill.federation.states import TaskKind
@@ -30,7 +32,7 @@ class Training(RunKind):
     def needs_round(self, run: Run, live: list[Round]) -> bool:
         """The budget is checked at every round, and not only when the limit is set."""
         begun = run.completed_rounds + len(live)
-        if begun < run.round_limit and spec_of(run).affordable_rounds(begun + 1) <= begun:
+        if begun < run.round_limit and accounts.affordable_rounds(run, begun + 1) <= begun:
             run.round_limit = begun
         return begun < run.round_limit
 
@@ -46,7 +48,7 @@ class Training(RunKind):
         spec = spec_of(run)
         notes = []
         if run.round_limit < spec.planned_rounds:
-            notes.append(f"another round would pass max_epsilon, so {run.completed_rounds} were completed")
+            notes.append(exhaustion.note(tx, run))
         if spec.evaluate is not None:
             if run.finish_by is None:
                 run.finish_by = now() + timedelta(seconds=spec.evaluate.deadline)
