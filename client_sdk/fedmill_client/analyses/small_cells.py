@@ -45,7 +45,7 @@ def in_blocks(ordered: Floats, min_cell: int) -> Floats:
     This is univariate microaggregation. Any interval then holds whole blocks, so no choice of grids, over any
     number of rounds, yields a small count. Fewer than ``min_cell`` values cross any one edge.
     """
-    if min_cell < 2 or not len(ordered):
+    if min_cell < 2 or (np.unique(ordered, return_counts=True)[1] >= min_cell).all():
         return ordered
     starts = np.arange(max(1, len(ordered) // min_cell)) * min_cell
     sizes = np.diff(starts, append=len(ordered))
