@@ -32,15 +32,15 @@ class PendingReceipt(Receipt):
         return self._outcome.done()
 
     @property
-    def accepted(self) -> bool:  # type: ignore[override]
+    def accepted(self) -> bool:
         return self._result().accepted
 
     @property
-    def round(self) -> int | None:  # type: ignore[override]
+    def round(self) -> int | None:
         return self._result().round
 
     @property
-    def reason(self) -> str | None:  # type: ignore[override]
+    def reason(self) -> str | None:
         return self._result().reason
 
     def _result(self) -> Receipt:

@@ -31,7 +31,7 @@ class LocalCluster:
         """The sites that have declined. To give one another turn would put it back in the run."""
         self._lingering: list[tuple[str, Client]] = []
         """The clients whose turn is over, and whose part in a secure round was not."""
-        admin = {"never_send": (), "policy": Policy.absent(), "state_dir": self._state("")}
+        admin: dict[str, Any] = {"never_send": (), "policy": Policy.absent(), "state_dir": self._state("")}
         self.admin = Client(self.url, self.admin_token, **self._options | admin)
 
     def enrol(self, names: Iterable[str]) -> None:
@@ -67,7 +67,7 @@ class LocalCluster:
 
     def close_sites(self, wait: bool) -> None:
         while self._lingering:
-            self._lingering.pop()[1]._close(wait)
+            self._lingering.pop()[1]._close(wait=wait)
 
     def _state(self, name: str) -> StateDirectory:
         return StateDirectory(self._states / safe_name(name), scratch=True)

@@ -121,6 +121,6 @@ def scaled(
         if abs(exponent) < 1000:
             result = np.multiply(values, math.ldexp(mantissa, exponent), out=out, dtype=np.float64)
         else:
-            result = np.ldexp(values, exponent - 1, out=out, dtype=np.float64)
+            result = np.asarray(np.ldexp(values, exponent - 1, out=out, dtype=np.float64))
             result *= 2 * mantissa
     return result
