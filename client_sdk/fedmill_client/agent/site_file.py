@@ -17,6 +17,7 @@ from fedmill_client.errors import Invalid
 from fedmill_client.files.spec_file import read_document
 from fedmill_client.records import Json
 from fedmill_client.site.policy import RULES, Policy
+from fedmill_client.site.policy.secure import Secure
 from fedmill_client.wire import durations
 
 T = TypeVar("T")
@@ -67,7 +68,7 @@ class SiteFile:
     apps: Mapping[str, App]
     policy: Policy = field(compare=False)
     terms: str
-    """A digest of the policy and the apps. When it changes, a run that was declined may be welcome."""
+    """A digest of the policy, its roster and the apps. When it changes, a run that was declined may be welcome."""
 
     def read_token(self) -> str:
         try:
@@ -79,7 +80,7 @@ class SiteFile:
         return token
 
 
-def read(path: Path) -> SiteFile:
+def read(path: Path, *, with_policy: bool = True) -> SiteFile:
     """Raises ``Invalid`` with the file and the key at fault."""
     path = path.absolute()
     document, folder = read_document(path), path.parent
@@ -100,8 +101,9 @@ def read(path: Path) -> SiteFile:
             "work_dir": keys.get("work_dir", place) or state_dir / "tasks",
             "concurrency": keys.get("concurrency", _concurrency) or 1,
         }
-        policy = _policy(document, folder)
-    terms = [policy.document, data_root, {name: asdict(app) for name, app in apps.items()}]
+        policy = _policy(document, folder) if with_policy else Policy.absent()
+    roster = (secure := policy.rule(Secure)) and secure.keys
+    terms = [policy.document, roster, data_root, {name: asdict(app) for name, app in apps.items()}]
     return SiteFile(
         path=path,
         url=url,

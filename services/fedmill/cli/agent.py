@@ -19,9 +19,10 @@ from fedmill.cli.exits import BadOutcome
 from fedmill.cli.session import Terminal
 from fedmill.cli.tables import Column, Table, facts, section
 from fedmill_client.agent import site_file
-from fedmill_client.errors import FedmillError
+from fedmill_client.errors import FedmillError, Invalid
 from fedmill_client.records import Json
 from fedmill_client.site import audit as audit_file
+from fedmill_client.site.state import StateDirectory
 from fedmill_client.transport.connection import Connection, path
 
 agent = typer.Typer(no_args_is_help=True, help="Serve all of a site's runs, under its own policy.")
@@ -121,6 +122,20 @@ def audit(
         typer.echo("\n]" if count else "[]")
     elif not count:
         typer.echo("Nothing is on record.", err=True)
+
+
+@agent.command()
+def key(file: SiteYaml = SITE_YAML) -> None:
+    """Print the site's line for the roster of secure runs: its name and its public key, made on first use."""
+    from fedmill_client.site.secure import keys, roster
+
+    # The policy may name a roster that is still to be made of these lines.
+    site = site_file.read(file, with_policy=False)
+    with closing(Connection(site.url, site.read_token(), site.ca, site.cert, None)) as connection:
+        name = connection.call("GET", path("whoami"))["site"]
+    if name is None:
+        raise Invalid(f"{site.token_file} holds an operator's token, and only a site has a key")
+    typer.echo(roster.line(name, keys.Keyring(StateDirectory(site.state_dir), name).identity().public))
 
 
 def _runs_of(file: Path) -> list[Json] | None:

@@ -34,11 +34,13 @@ class Secure(Rule):
         self.waive_min_cell: bool = options["waive_min_cell"]
         self._least: dict[str, int] = {name: options[name] for name in LEAST}
         self.has_roster = "roster" in given
+        self.keys: Mapping[str, str] = {}
+        """The roster as it was last read."""
         if self.has_roster:
             if not isinstance(given["roster"], str | Path) or not given["roster"]:
                 raise Invalid(f"roster must be the path of a file, not {given['roster']!r:.80}")
             self._file = folder / Path(given["roster"]).expanduser()
-            self._keys = self._read()
+            self.keys = self._read()
 
     def refusal(self, terms: Terms) -> str | None:
         if not self.is_required:
@@ -85,10 +87,10 @@ class Secure(Rule):
     def _roster(self) -> Mapping[str, str]:
         """As the file is now. One that has become unreadable leaves the last good one in force."""
         try:
-            self._keys = self._read()
+            self.keys = self._read()
         except Invalid as error:
             log.warning("%s; the roster as it was before stays in force", error)
-        return self._keys
+        return self.keys
 
     def _read(self) -> dict[str, str]:
         try:

@@ -6,7 +6,7 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from fedmill_client.errors import AlreadyAnswered, Conflict, FedmillError, Invalid
 from fedmill_client.records import Json, TaskFields
@@ -155,8 +155,8 @@ class Rounds:
             "clip": magnitude.clip,
             "secrets": asdict(secrets),
             "offer": offer.to_json(),
-            "figures": {**outgoing.metadata, "metrics": outgoing.metrics, "extras": outgoing.extras},
-            "audit": outgoing.entry(),
+            "figures": {"metrics": outgoing.metrics, "extras": outgoing.extras},
+            "audit": replace(outgoing, metadata={}).entry(),
         }
 
     def _take_up(self, journal: Journal) -> None:
