@@ -32,6 +32,8 @@ class Intake:
         site, run_id = None, None
         with suppress(RunOver):
             task = self._first_task(run, kinds, follow, ENDLESS)
+            if task is None and self._gate.policy.is_set:
+                self._judge_early(run)
             # From here on the run is known to have existed, so a 404 means that it has been deleted.
             with suppress(NotFound):
                 while True:
@@ -114,10 +116,7 @@ class Intake:
         self._gate.declined.pop(run, None)
         while True:
             try:
-                task = self._poll(run, kinds, follow, 0, patience)
-                if task is None and self._gate.policy.is_set:
-                    self._judge_early(run, patience)
-                return task
+                return self._poll(run, kinds, follow, 0, patience)
             except NotFound as error:
                 if not warned:
                     log.warning("%s; waiting for it", error)
@@ -150,12 +149,12 @@ class Intake:
         self._judge(fields)
         return Task(with_budgets(self._gate, fields), self._outlet, self._data, self._types, self._warned)
 
-    def _judge_early(self, run: str, patience: float) -> None:
+    def _judge_early(self, run: str) -> None:
         """Better that both ends learn of a refusal now than when the run starts. An older coordinator shows no spec."""
-        self._gate.find_site(patience)
-        with suppress(Forbidden):
-            outline = self._connection.call("GET", path("runs", run), patience=patience)
-            if "spec" in outline:
+        outlines = self._connection.retry(lambda: list(self._connection.items(path("runs"))), ENDLESS)
+        for outline in outlines:
+            if outline["name"] == run and "spec" in outline:
+                self._gate.find_site(ENDLESS)
                 self._judge(outline)
 
     def _judge(self, subject: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ from fedmill_client.wire import tensors, values
 from fedmill_client.wire.tensors import TensorFile
 from fedmill_client.wire.values import ValueType
 
-_LOCAL, _STATE = "local:", "site_state:"
+_DOCUMENT, _LOCAL, _STATE = "site_state", "local:", "site_state:"
 _ARRAY, _TENSOR = "fedmill.array", "fedmill.tensor"
 
 
@@ -48,18 +48,22 @@ class Kept:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        found, metadata = tensors.load(path), tensors.map_file(path)[1].metadata
+        found = tensors.load(path)
         local = {name.removeprefix(_LOCAL): value for name, value in found.items() if name.startswith(_LOCAL)}
         try:
-            arrays = [found[f"{_STATE}{number}"] for number in range(len(found) - len(local))]
-            return cls(local, json.loads(metadata["site_state"]), arrays)
+            document = json.loads(found.pop(_DOCUMENT).tobytes())
+            return cls(
+                local, document, [found[f"{_STATE}{number}"] for number in range(len(found) - len(local))]
+            )
         except (KeyError, ValueError):
             raise MalformedFile(f"{path} is not a site's kept state") from None
 
     def file(self) -> TensorFile:
         local = {_LOCAL + name: value for name, value in self.local.items()}
         arrays = {f"{_STATE}{number}": array for number, array in enumerate(self.arrays)}
-        return TensorFile(local | arrays, {"site_state": json.dumps(self.document)})
+        return TensorFile(
+            {_DOCUMENT: np.frombuffer(json.dumps(self.document).encode(), np.uint8), **local, **arrays}
+        )
 
     def site_state(self, types: Sequence[ValueType]) -> Any:
         """Of a state that was loaded. The answer shares no memory with it."""
