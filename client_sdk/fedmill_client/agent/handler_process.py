@@ -23,7 +23,8 @@ from typing import Any
 from fedmill_client.agent.processes import EXIT_SECONDS
 from fedmill_client.agent.task_folder import ANSWER, KEPT, MODEL, TASK, TO_KEEP, UPDATE
 from fedmill_client.data import SiteData
-from fedmill_client.errors import DataError, Invalid, PolicyError
+from fedmill_client.data.table import Table
+from fedmill_client.errors import Conflict, DataError, Invalid, PolicyError
 from fedmill_client.records import Json, TaskFields
 from fedmill_client.site.kept import Kept
 from fedmill_client.site.outgoing import Outgoing, Update
@@ -93,6 +94,9 @@ class PipeBackend:
         if kept is not None:
             kept.file().save(self._path(TO_KEEP))
         return self._answer("update", task, update.outgoing, delta=bool(update.delta), keeps=kept is not None)
+
+    def analyse(self, task: TaskFields, table: Table) -> Receipt:
+        raise Conflict("the agent answers analyse tasks itself, and gives none to an app")
 
     def report(self, task: TaskFields, outgoing: Outgoing) -> Receipt:
         return self._answer("report", task, outgoing)

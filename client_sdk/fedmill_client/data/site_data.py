@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,7 @@ class SiteData:
             if not isinstance(transform, Transform):
                 raise DataError(f"transform {name!r} must be a Transform(function, input_type)")
         self._cache: dict[object, tuple[object, Any]] = {}
+        self._room: int | None = CACHED_DESCRIPTORS
         self._lock = threading.Lock()
 
     def load(self, descriptor: Mapping[str, Any]) -> Any:
@@ -70,6 +72,12 @@ class SiteData:
         table: Table = self._load(descriptor, as_table=True)
         return table
 
+    def _keeping_all(self) -> "SiteData":
+        """The same sources with a cache that drops nothing, for one process that plays many sites."""
+        twin = copy(self)
+        twin._cache, twin._room = {}, None
+        return twin
+
     def _load(self, descriptor: Mapping[str, Any], *, as_table: bool) -> Any:
         uri, name = descriptor["uri"], descriptor.get("transform")
         declared = parse_type(descriptor["type"])
@@ -82,7 +90,7 @@ class SiteData:
                 return self._cache[key][1]
             # Dropped before reading, so that the old and the new data are not in memory together.
             self._cache.pop(key, None)
-            if len(self._cache) == CACHED_DESCRIPTORS:
+            if len(self._cache) == self._room:
                 del self._cache[next(iter(self._cache))]
             data: Any = _guarded(lambda: conform(read(), declared), f"reading {uri!r}")
             if transform is not None:

@@ -111,6 +111,14 @@ class Run(RunFields):
         poll(has_ended, timeout, lambda: f"run {self.name!r} has not ended. {self.waiting_for}")
         return self
 
+    def result(self) -> dict[str, Any]:
+        """What an analysis has found. Raises ``Conflict``, with the reason, until then or if the data has no answer."""
+        document: dict[str, Any] = self._connection.call("GET", self._route("result"))
+        return document
+
+    def result_csv(self) -> str:
+        return self._connection.text(self._route("result"), format="csv")
+
     def model(self, name: str = "latest") -> Model:
         """A version, such as ``v3``, or an alias."""
         return self._model(self._connection.call("GET", self._route("models", name)))

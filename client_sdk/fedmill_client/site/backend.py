@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
+from fedmill_client.data.table import Table
 from fedmill_client.records import TaskFields
 from fedmill_client.site.kept import Kept
 from fedmill_client.site.outgoing import Outgoing, Update
@@ -22,6 +23,8 @@ class TaskBackend(Protocol):
         """The site's own state for that model."""
 
     def update(self, task: TaskFields, update: Update, kept: Kept | None) -> Receipt: ...
+
+    def analyse(self, task: TaskFields, table: Table) -> Receipt: ...
 
     def report(self, task: TaskFields, outgoing: Outgoing) -> Receipt: ...
 

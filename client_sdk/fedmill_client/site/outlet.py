@@ -1,18 +1,29 @@
 """The one way out of a site: every tensor, figure and message is screened here before it goes to the gate."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fedmill_client.errors import ContractViolation, PolicyError, TensorMismatch
+from fedmill_client.data.table import Table
+from fedmill_client.errors import (
+    Conflict,
+    ContractViolation,
+    FedmillError,
+    Invalid,
+    PolicyError,
+    TensorMismatch,
+)
 from fedmill_client.files.weight_files import Checkpoint, reading
 from fedmill_client.records import TaskFields
 from fedmill_client.site import spending
+from fedmill_client.site.analyst import Analyst, DataChanged
 from fedmill_client.site.gate import Gate, said
 from fedmill_client.site.keeper import Keeper
 from fedmill_client.site.kept import Kept
 from fedmill_client.site.outgoing import Outgoing, Update
+from fedmill_client.site.policy.analyses import analysis_limits
 from fedmill_client.site.receipt import Receipt
 from fedmill_client.site.selection import Selector
 from fedmill_client.site.senders import SENDERS
@@ -57,12 +68,16 @@ class Outlet:
             sender.close(wait)
 
     def model(self, task: Mapping[str, Any]) -> AbstractContextManager[Path]:
+        if task["model"] is None:
+            raise Conflict("an analyse task has no model; answer it with task.analyse()")
         return self.gate.cache.model_of(TaskFields(task))
 
     def kept(self, task: Mapping[str, Any]) -> Kept | None:
         return self._keeper.load(task)
 
     def update(self, task: TaskFields, update: Update, kept: Kept | None) -> Receipt:
+        if task.kind == "analyse":
+            raise Conflict("an analyse task takes no tensors of yours; answer it with task.analyse()")
         staying, never_send = [*task.frozen, *task.local], self.never_send
         offered = [name for name in update.tensors if not matches(str(name), staying)]
         sent = {name: update.tensors[name] for name in offered if not matches(str(name), never_send)}
@@ -84,6 +99,23 @@ class Outlet:
                 raise TensorMismatch(hint, tensor=error.tensor) from None
             raise
 
+    def analyse(self, task: TaskFields, table: Table) -> Receipt:
+        limits = analysis_limits(self.gate.policy, bool(task.spec.get("secure")))
+        try:
+            with self._declining_if_refused(task):
+                analyst = Analyst(task, table, limits)
+                outgoing = self._screen_answer(task, Outgoing("update", analyst.rows))
+                sums = analyst.answer(self.gate.state(task.site))
+        except PolicyError:
+            raise
+        except Invalid as error:
+            changed = isinstance(error, DataChanged)
+            with suppress(FedmillError):
+                self.failure(task, error.detail, getattr(error, "field", None), data_changed=changed)
+            raise
+        # The number of rows leaves only inside the sums, where masks and min_cell cover it.
+        return self._sender_of(task).send(task, Update(sums, False, replace(outgoing, examples=1)))
+
     def report(self, task: TaskFields, outgoing: Outgoing) -> Receipt:
         with self._declining_if_refused(task):
             outgoing = self._screen_answer(task, outgoing)
@@ -92,10 +124,13 @@ class Outlet:
         answer = self.gate.send(task, "PUT", path("tasks", task.id, "report"), body, outgoing.entry())
         return Receipt(accepted=True, round=answer["round"])
 
-    def failure(self, task: TaskFields, reason: str, field: str | None) -> None:
+    def failure(
+        self, task: TaskFields, reason: str, field: str | None, *, data_changed: bool = False
+    ) -> None:
         outgoing = self._screen(task, Outgoing("failure", message=reason[:2000], field=field and field[:200]))
-        body = {"reason": said(outgoing), "field": outgoing.field}
-        self.gate.send(task, "PUT", path("tasks", task.id, "failure"), body, outgoing.entry())
+        flags = {"data_changed": True} if data_changed else {}
+        body = {"reason": said(outgoing), "field": outgoing.field, **flags}
+        self.gate.send(task, "PUT", path("tasks", task.id, "failure"), body, outgoing.entry() | flags)
 
     def progress(self, task: TaskFields, fraction: float | None, message: str | None) -> bool:
         fraction = None if fraction is None else min(max(float(fraction), 0.0), 1.0)

@@ -12,6 +12,7 @@ from fedmill_client.data import SiteData
 from fedmill_client.errors import (
     AlreadyAnswered,
     BudgetSpent,
+    Conflict,
     DataError,
     FedmillError,
     Invalid,
@@ -39,7 +40,7 @@ log = logging.getLogger("fedmill_client")
 
 
 class Task(PersonalModel, TaskFields):
-    """One piece of work for one site: a model to train or to score."""
+    """One piece of work for one site: a model to train or to score, or a step of an analysis."""
 
     def __init__(
         self,
@@ -56,7 +57,8 @@ class Task(PersonalModel, TaskFields):
         self._wanted, self._progress_due = True, 0.0
 
     def __repr__(self) -> str:
-        return f"Task({self.kind} {self.model} of run {self.run}, at {self.site}, id={self.id})"
+        what = self.model or f"round {self.round}"
+        return f"Task({self.kind} {what} of run {self.run}, at {self.site}, id={self.id})"
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -65,14 +67,22 @@ class Task(PersonalModel, TaskFields):
 
     def data(self) -> Any:
         """This site's data, as the spec describes it. If it cannot be read, the operator is told first."""
-        if self["data"] is None:
-            raise Invalid(f"run {self.run!r} does not describe the sites' data; add `data` to its spec")
-        try:
-            return self._data.load(self["data"])
-        except DataError as error:
-            with suppress(FedmillError):
-                self.fail(error.detail, error.field)
-            raise
+        return self._read(self._data.load)
+
+    def analyse(self) -> Receipt:
+        """Answers an analyse task with this site's terms of the sums that the analysis asks for.
+
+        Raises ``DataError`` if the data cannot be read, or has changed since the first round; the operator is told.
+        """
+        if self.kind != "analyse":
+            raise Conflict(f"the task's kind is {self.kind}, and task.analyse answers only an analyse task")
+
+        def send() -> Receipt:
+            if self["request"] is None:
+                raise TooLate(f"round {self.round} is over")
+            return self._backend.analyse(self, self._read(self._data.table))
+
+        return self._answer(send)
 
     def submit(
         self,
@@ -147,6 +157,16 @@ class Task(PersonalModel, TaskFields):
             # A coordinator that is slow to answer is asked less often, so that training goes on.
             self._progress_due = time.monotonic() + max(PROGRESS_SECONDS, 20 * (time.monotonic() - started))
         return self._wanted
+
+    def _read(self, load: Callable[[Mapping[str, Any]], Any]) -> Any:
+        if self["data"] is None:
+            raise Invalid(f"run {self.run!r} does not describe the sites' data; add `data` to its spec")
+        try:
+            return load(self["data"])
+        except DataError as error:
+            with suppress(FedmillError):
+                self.fail(error.detail, error.field)
+            raise
 
     def _encode(
         self,

@@ -14,6 +14,7 @@ from fedmill.cli import (
     metrics,
     models,
     platform,
+    result,
     rounds,
     runs,
     watch,
@@ -46,7 +47,15 @@ for name, group in {
     "models": models.models,
 }.items():
     app.add_typer(group, name=name, rich_help_panel="Manage")
-for command in (watch.watch, events.events, metrics.metrics, models.matrix, rounds.verify, access.workers):
+for command in (
+    watch.watch,
+    events.events,
+    metrics.metrics,
+    result.result,
+    models.matrix,
+    rounds.verify,
+    access.workers,
+):
     app.command(rich_help_panel="Follow and check")(command)
 
 

@@ -14,6 +14,7 @@ from fedmill.cli.tables import Column, Table, facts, figure_columns, section
 from fedmill_client import Record
 
 rounds = typer.Typer(help="See what each round, and each site in it, did.", no_args_is_help=True)
+_AT_WORK = {"train": "training", "evaluate": "evaluating", "analyse": "computing"}
 
 
 @rounds.command("list")
@@ -112,7 +113,7 @@ def task_table(tasks: Sequence[Record]) -> Table:
     columns = [
         Column("SITE", lambda task: task.site),
         Column("STATE", lambda task: cells.state(task_state(task))),
-        Column("EXAMPLES", lambda task: task.examples, right=True),
+        Column("EXAMPLES", lambda task: task.model and task.examples, right=True),
         *figure_columns(tasks, lambda task: task.metrics),
         Column("NOTE", task_note, prose=True),
     ]
@@ -122,7 +123,7 @@ def task_table(tasks: Sequence[Record]) -> Table:
 def task_state(task: Record) -> str:
     if task.state != "open":
         return str(task.state)
-    return "refused" if task.rejection else "training" if task.kind == "train" else "evaluating"
+    return "refused" if task.rejection else _AT_WORK[task.kind]
 
 
 def _repeats(times: int) -> str:

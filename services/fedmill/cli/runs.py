@@ -24,10 +24,11 @@ from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts, section
 from fedmill_client import Run
 from fedmill_client.errors import Conflict, Invalid
-from fedmill_client.files.spec_file import read_value
+from fedmill_client.files.spec_file import read_spec, read_value
 from fedmill_client.wire import forms, values
 
 runs = typer.Typer(help="Create and steer runs.", no_args_is_help=True)
+_OF_TRAINING = ("rounds", "aggregator", "optimizer", "buffers", "mode", "device", "keep_updates")
 _OPTIONAL = ("updates_per_round", "min_updates", "deadline", "grace")
 
 
@@ -50,7 +51,7 @@ def create(
     """Create a run from its spec."""
     if model and source:
         raise typer.BadParameter("give --model or --from, not both")
-    if start and not (model or source):
+    if start and not (model or source or _is_analysis(spec)):
         raise typer.BadParameter("--start needs an initial model; give --model or --from")
     other, _, name = (source or "").partition(":")
     run = session.client.runs.create(
@@ -59,7 +60,7 @@ def create(
     _report(session, run.start() if start else run)
     if start:
         session.hint(f"Follow it with `fedmill watch {run.name}`.")
-    elif run.latest:
+    elif run.latest or run.spec.get("analysis"):
         session.hint(f"Start it with `fedmill runs start {run.name}`.")
     else:
         session.hint(f"Give it one with `fedmill models import {run.name} FILE`.")
@@ -75,7 +76,7 @@ def list_runs(session: Session, project: OfProject = None) -> None:
     columns = [
         Column("RUN", lambda run: run.name),
         Column("STATE", lambda run: cells.state(run.state)),
-        Column("ROUNDS", lambda run: _progress(run, "/") if "spec" in run else None, right=True),
+        Column("ROUNDS", lambda run: watch.progress(run, "/") if "spec" in run else None, right=True),
         Column("LATEST", lambda run: run.get("latest"), spare=True),
         Column("BEST", lambda run: run.get("best"), spare=True),
         Column("PROJECT", lambda run: run.project if has_projects else None),
@@ -94,7 +95,7 @@ def show(session: Session, name: RunName) -> None:
         "Project": run.get("project"),
         "State": cells.state(run.state),
         "Status": run.waiting_for or run.reason,
-        "Rounds": f"{_progress(run, ' of ')} completed",
+        "Rounds": f"{watch.progress(run, ' of ')} completed",
         "Latest": run.latest,
         "Best": run.best,
         "Epsilon": privacy.epsilon(run.epsilon),
@@ -106,6 +107,8 @@ def show(session: Session, name: RunName) -> None:
     counts = {kind: cells.figures(counted) for kind, counted in (run.contract_counts or {}).items()}
     first = {key: run.spec[key] for key in ("rounds", "sites", "config")}
     keys = first | _without_nulls(run.spec) | first
+    if run.spec.get("analysis"):
+        keys = {key: value for key, value in keys.items() if key not in _OF_TRAINING}
     spec = {
         key: cells.compact(value)
         for key, value in keys.items()
@@ -242,9 +245,13 @@ def wait(session: Session, name: RunName, timeout: Timeout = None) -> None:
     _report(session, run)
 
 
+def _is_analysis(file: Path) -> bool:
+    return file.is_file() and read_spec(file).get("analysis") is not None
+
+
 def _report(session: Session, run: Run) -> None:
     if run.ended_at:
-        status = f"Completed rounds: {_progress(run, ' of ')}{f'; {run.reason}' if run.reason else ''}."
+        status = f"Completed rounds: {watch.progress(run, ' of ')}{f'; {run.reason}' if run.reason else ''}."
     else:
         status = run["waiting_for"] if run.state != "paused" or run.reason else ""
     session.show(run, f"Run {run.name} is {run.state}. {status}".rstrip())
@@ -255,10 +262,6 @@ def _total(run: Run) -> str | None:
     if gap := run.get("ancestry_gap"):
         return f"none, since {gap}"
     return privacy.epsilon(run.get("epsilon_total")) if run.get("epsilon_total") != run.epsilon else None
-
-
-def _progress(run: Run, between: str) -> str:
-    return f"{run.completed_rounds:,}{between}{run.total_rounds:,}"
 
 
 def _without_nulls(value: Any) -> Any:

@@ -13,6 +13,7 @@ from rich.text import Text
 from fedmill.cli import cells, privacy
 from fedmill.cli.exits import BadOutcome
 from fedmill.cli.parameters import RunName
+from fedmill.cli.result import tables
 from fedmill.cli.rounds import round_table, task_note, task_state, task_table, time_taken
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import facts
@@ -27,7 +28,7 @@ MOST_TRENDS = 3
 MOST_ROUNDS_SHOWN = 8
 BAR_WIDTH = 24
 _LEVELS = "▁▂▃▄▅▆▇█"
-_URGENCY = ("failed", "refused", "training", "closed", "answered")
+_URGENCY = ("failed", "refused", "training", "computing", "closed", "answered")
 
 
 @dataclass
@@ -113,6 +114,8 @@ def watch(session: Session, run: RunName) -> None:
     else:
         _narrate(session, picture)
     require_finished(picture.run)
+    if picture.run.spec.get("analysis") and not session.as_json:
+        session.show(None, *tables(picture.run.result()))
 
 
 def heading(run: Run) -> list[RenderableType]:
@@ -124,7 +127,7 @@ def heading(run: Run) -> list[RenderableType]:
             cells.cell(run.name, "bold"),
             state,
             Text.assemble(("━" * done, state.style), ("─" * (BAR_WIDTH - done), "dim")),
-            Text(f"{run.completed_rounds:,}/{run.total_rounds:,} rounds"),
+            Text(f"{progress(run, '/')} rounds"),
         ]
     )
     if run.started_at:
@@ -134,7 +137,15 @@ def heading(run: Run) -> list[RenderableType]:
     return [line, cells.cell(status)] if status else [line]
 
 
+def progress(run: Run, between: str) -> str:
+    """An analysis does not know how many rounds it will take."""
+    is_open_ended = run.spec.get("analysis") and run.state != "finished"
+    return f"{run.completed_rounds:,}{between}{'?' if is_open_ended else f'{run.total_rounds:,}'}"
+
+
 def require_finished(run: Run) -> None:
+    if run.state == "finished" and run.spec.get("analysis") and run.reason:
+        raise BadOutcome(f"run {run.name!r} has ended, and {run.reason}")
     if run.state != "finished":
         raise BadOutcome(
             f"run {run.name!r} was {run.state} after {cells.count(run.completed_rounds, 'round')}"
@@ -175,7 +186,8 @@ def _narrate(session: Session, picture: Picture) -> None:
 def _outcome(round: Record) -> str:
     if round.state == "failed":
         return f"Round {round.number} failed: {round.reason}."
-    made = f"Round {round.number} made {round.model} of {cells.count(round.accepted, 'update')} in {time_taken(round)}"
+    verb = f"made {round.model} of" if round.model else "summed"
+    made = f"Round {round.number} {verb} {cells.count(round.accepted, 'update')} in {time_taken(round)}"
     return f"{made}: {cells.figures(round.metrics)}." if round.metrics else f"{made}."
 
 

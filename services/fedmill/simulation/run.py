@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from fedmill.simulation.cluster import local_cluster
 from fedmill.simulation.scheduler import Handle, Scheduler
-from fedmill_client import Record, SiteData, ValueType
+from fedmill_client import Record, SiteData, Task, ValueType
 from fedmill_client.errors import Invalid
 from fedmill_client.site import modules
 from fedmill_client.site.modules import Module
@@ -30,6 +30,8 @@ class Simulation:
     matrix: Record
     local: Sequence[str] = ()
     """The spec's ``local``."""
+    result: dict[str, Any] | None = None
+    """What an analysis has found. It has no model."""
 
     def load_into(self, net: Module, model: Literal["latest", "best"] = "latest") -> None:
         """Copies the last or the best model into a ``torch.nn.Module``, as ``Task.load_into`` does."""
@@ -50,8 +52,8 @@ class Simulation:
 
 def simulate(
     spec: Mapping[str, Any] | PathLike,
-    model: Mapping[str, Any] | Module | PathLike,
-    handle: Handle,
+    model: Mapping[str, Any] | Module | PathLike | None = None,
+    handle: Handle | None = None,
     *,
     concurrency: int = 1,
     data_dir: PathLike | None = None,
@@ -63,6 +65,7 @@ def simulate(
 
     ``handle(task)`` is the body of a site's loop, and ``task.site`` says which site it is. What it raises is
     raised here at once. If it returns without answering a train task, that site has dropped out of the round.
+    An analysis needs neither ``model`` nor ``handle``, and raises ``Conflict`` if the data has no answer.
     Each site has a temporary state directory of its own.
 
     Args:
@@ -73,9 +76,16 @@ def simulate(
     if concurrency < 1:
         raise Invalid(f"concurrency must be at least 1, not {concurrency}")
     rules = Policy.absent() if policy is None else Policy.load(policy)
+    if handle is None:
+        data = (data or SiteData())._keeping_all()
     with local_cluster(Path(data_dir) if data_dir else None, data=data, types=types, policy=rules) as cluster:
         run = cluster.admin.runs.create(spec, model)
-        rounds = list(Scheduler(cluster, run, handle, concurrency).rounds())
+        if not run.spec["analysis"] and (model is None or handle is None):
+            run.delete()
+            raise Invalid("a training run needs a model and a handle: simulate(spec, model, handle)")
+        rounds = list(Scheduler(cluster, run, handle or Task.analyse, concurrency).rounds())
+        if run.spec["analysis"]:
+            return Simulation(rounds, {}, None, [], run.matrix(), result=run.result())
         uses_torch = modules.is_module(model) or (
             isinstance(model, Mapping) and any(map(is_torch, model.values()))
         )

@@ -85,7 +85,7 @@ class Scheduler:
                 and self._run.round(number).state != "open"
             ):
                 return
-            if task := client.next_task(self._run.name):
+            if task := client.next_task(self._run.name, kinds=["train", "analyse"]):
                 turns = TAKING_TURNS.set(self._concurrency < len(self._sites))
                 try:
                     self._handle(task)

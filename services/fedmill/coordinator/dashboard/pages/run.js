@@ -1,6 +1,7 @@
 // One run: its header, and one of its tabs.
 
 import { h } from "../dom.js";
+import { Result } from "../result/result.js";
 import { Controls } from "../run/controls.js";
 import { Curves } from "../run/curves.js";
 import { Events } from "../run/events.js";
@@ -24,6 +25,7 @@ const TABS = {
   privacy: "Privacy",
   spec: "Spec",
 };
+const OF_TRAINING = ["models", "privacy"];
 
 export class RunPage {
   section = "runs";
@@ -47,8 +49,9 @@ export class RunPage {
       this.#begin();
       return true;
     }
-    const { round, matrix } = this.#parts;
-    const shown = { overview: [round, matrix], rounds: [round], privacy: [this.#parts.statement] }[this.#tab] ?? [];
+    const { round, matrix, result } = this.#parts;
+    const overview = [round, this.#history.run.spec.analysis ? result : matrix];
+    const shown = { overview, rounds: [round], privacy: [this.#parts.statement] }[this.#tab] ?? [];
     round.choose(this.#roundShown());
     const more = await Promise.all(shown.map((part) => part.refresh()));
     return !this.#history.complete || more.includes(true);
@@ -57,9 +60,10 @@ export class RunPage {
   view() {
     if (!this.#history.run) return loading();
     this.#parts.round.choose(this.#roundShown());
+    const tabs = Object.entries(TABS).filter(([tab]) => !OF_TRAINING.includes(tab) || !this.#history.run.spec.analysis);
     return [
       header(this.#history, this.#parts.controls.view(), this.app.api.now()),
-      h("nav.tabs", { "aria-label": "Parts of the run" }, Object.entries(TABS).map(([tab, label]) =>
+      h("nav.tabs", { "aria-label": "Parts of the run" }, tabs.map(([tab, label]) =>
         h("a", { href: `#/runs/${this.name}/${tab}`, "aria-current": tab === this.#tab && "page" }, label))),
       h("div", { key: this.#tab }, this.#tabView()),
     ];
@@ -75,6 +79,7 @@ export class RunPage {
       events: new Events(context),
       inventory: new Inventory(context),
       matrix: new Matrix(context),
+      result: new Result(context),
       round: new RoundPanel(context),
       rounds: new Rounds(context),
       statement: new Statement(context),
@@ -86,7 +91,7 @@ export class RunPage {
   }
 
   #tabView() {
-    const { curves, events, inventory, matrix, round, rounds } = this.#parts;
+    const { curves, events, inventory, matrix, result, round, rounds } = this.#parts;
     const { run } = this.#history;
     const columns = (main, side) => h("div.columns", null, h("div.stack.side", null, side), h("div.stack", null, main));
     switch (this.#tab) {
@@ -101,6 +106,7 @@ export class RunPage {
       case "spec":
         return h("div.stack", null, spec(run));
       default:
+        if (run.spec.analysis) return columns(result.view(), [round.view(), events.latest()]);
         return columns(
           [
             curves.metrics(),

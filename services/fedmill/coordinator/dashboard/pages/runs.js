@@ -39,7 +39,7 @@ export class RunsPage extends ListPage {
   }
 }
 
-const progress = ({ completed_rounds: done, total_rounds: all, state }) =>
+const progress = ({ completed_rounds: done, total_rounds: all, state, spec }) =>
   h("div.progress", null,
     meter("Completed rounds", done, all, { tone: toneOf(state) }),
-    h("span", null, count(done), muted(` / ${count(all)}`)));
+    h("span", null, count(done), !spec.analysis && muted(` / ${count(all)}`)));

@@ -14,12 +14,12 @@ export class Controls {
   }
 
   view() {
-    const { state, latest, ended_at: ended } = this.history.run;
+    const { state, latest, spec, ended_at: ended } = this.history.run;
     if (!this.app.maySteer || ended) return null;
     const [label, symbol] = NEXT_STEP[state];
     return h("div.actions", null,
       this.targets().length > 0 && button([icon("undo"), "Roll back…"], () => this.rollBack()),
-      latest && button([icon(symbol), label], () => this.#send(label.toLowerCase()), {
+      (latest || spec.analysis) && button([icon(symbol), label], () => this.#send(label.toLowerCase()), {
         class: symbol === "play" && "primary",
       }),
       button("Cancel run…", () => this.#cancel(), { class: "wary" }));

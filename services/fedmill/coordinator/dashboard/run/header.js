@@ -10,7 +10,8 @@ const ICONS = { paused: "pause", finished: "check", cancelled: "stop" };
 export function header(history, controls, now) {
   const { run } = history;
   const { spec, completed_rounds: done, total_rounds: all } = run;
-  const tone = toneOf(run.state);
+  const hasNoResult = spec.analysis && run.state === "finished" && run.reason;
+  const tone = hasNoResult ? "bad" : toneOf(run.state);
   const seconds = ((run.ended_at ? Date.parse(run.ended_at) : now) - Date.parse(run.started_at)) / 1000;
   return [
     h("div.page-head", null,
@@ -18,12 +19,12 @@ export function header(history, controls, now) {
       controls),
     h("section.card.summary", { "aria-label": "Summary" },
       h("p.waiting", { class: tone },
-        icon(ICONS[run.state] ?? "clock"),
+        icon(hasNoResult ? "alert" : ICONS[run.state] ?? "clock"),
         h("span", null, run.waiting_for ?? ending(run))),
       run.warnings.map((text) => h("p.waiting.caution.warning", null, icon("alert"), h("span", null, text))),
       facts([
-        ["Rounds", [count(done), muted(` of ${count(all)}`)]],
-        ["Latest", run.latest ?? NOTHING],
+        ["Rounds", [count(done), !spec.analysis && muted(` of ${count(all)}`)]],
+        !spec.analysis && ["Latest", run.latest ?? NOTHING],
         spec.best && ["Best", best(history)],
         [run.ended_at ? "Took" : "Elapsed", run.started_at ? duration(seconds) : NOTHING],
       ]),
@@ -34,8 +35,9 @@ export function header(history, controls, now) {
 const project = ({ project: name }) =>
   name !== "default" && h("a", { href: `#/runs?project=${name}`, title: "Its project" }, tag(name));
 
-function method({ sites, mode, aggregator, optimizer }) {
+function method({ sites, mode, aggregator, optimizer, analysis }) {
   const who = sites === "*" ? "any site" : plural(sites.length, "site");
+  if (analysis) return `${who} · ${analysis.type}`;
   return [who, mode === "async" && mode, aggregator.type, optimizer.type].filter(Boolean).join(" · ");
 }
 

@@ -7,7 +7,7 @@ import { badge, card, command, empty, facts, figures, meter, muted, toneOf } fro
 import { Pager } from "../widgets/pager.js";
 
 /** Those that need the operator come first. */
-const STANDINGS = ["failed", "declined", "rejected", "no answer", "training", "not joined", "uploaded"];
+const STANDINGS = ["failed", "declined", "rejected", "no answer", "training", "computing", "not joined", "uploaded"];
 const TASKS_A_PAGE = 500;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -71,7 +71,7 @@ export class RoundPanel {
     const { run, complete } = this.history;
     if (this.#number) return empty(complete ? "There is no such round" : "Loading…");
     if (run.ended_at) return empty("The run had no round");
-    return run.latest
+    return run.latest || run.spec.analysis
       ? empty("Not started", h("p", null, "Round 1 opens when the run is started."))
       : empty("No initial model",
         h("p", null, "Upload a safetensors file, then start the run."),
@@ -116,11 +116,12 @@ export class RoundPanel {
   }
 }
 
-function standingOf({ state, rejection }) {
+function standingOf({ kind, state, rejection }) {
   if (state === "answered") return "uploaded";
   if (state === "failed" || state === "declined") return state;
   if (rejection) return "rejected";
-  return state === "open" ? "training" : "no answer";
+  if (state !== "open") return "no answer";
+  return kind === "analyse" ? "computing" : "training";
 }
 
 const repeats = (times) => times > 1 && muted(` (${plural(times, "time")} in all)`);
@@ -137,7 +138,7 @@ function siteRow({ key, site, standing, task }) {
   return h("li.site", { key },
     h("span.name", null, site),
     h("span.muted.brief", null,
-      standing === "uploaded"
+      standing === "uploaded" && task.model
         && (Object.keys(task.metrics ?? {}).length ? figures(task.metrics) : plural(task.examples, "example")),
       typeof progress?.fraction === "number" && [
         meter(`Progress of ${site}`, progress.fraction, 1),

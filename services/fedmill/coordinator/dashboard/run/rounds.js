@@ -25,8 +25,8 @@ export class Rounds {
     const columns = [
       ["Round", link],
       ["State", (round) => badge(round.state)],
-      ["Model", (round) => round.model ?? muted(NOTHING)],
-      ["Metrics", (round) => figures(round.metrics), "wide minor"],
+      !run.spec.analysis && ["Model", (round) => round.model ?? muted(NOTHING)],
+      !run.spec.analysis && ["Metrics", (round) => figures(round.metrics), "wide minor"],
       ["Updates", (round) => count(round.accepted), "number"],
       ["Rejected", (round) => (round.rejected ? count(round.rejected) : muted(0)), "number minor"],
       ["Received", (round) => bytes(round.bytes_uploaded), "number minor"],

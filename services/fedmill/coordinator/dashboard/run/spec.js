@@ -5,8 +5,11 @@ import { count } from "../format.js";
 import { card, muted } from "../widgets/blocks.js";
 import { table } from "../widgets/table.js";
 
+const OF_TRAINING = ["aggregator", "optimizer", "buffers", "mode", "device", "keep_updates"];
+
 export function spec(run) {
-  const isSet = ([, value]) => value !== null && !["[]", "{}"].includes(JSON.stringify(value));
+  const isSet = ([key, value]) => value !== null && !["[]", "{}"].includes(JSON.stringify(value))
+    && !(run.spec.analysis && OF_TRAINING.includes(key));
   const first = ["name", "rounds", "sites"];
   const keys = [...new Set([...first, ...Object.keys(run.spec)])].map((key) => [key, run.spec[key]]).filter(isSet);
   const columns = [

@@ -5,7 +5,7 @@ import { NOTHING, ago, count, figure, moment } from "../format.js";
 
 const TONES = {
   good: ["finished", "completed", "uploaded", "alive", "active"],
-  busy: ["running", "open", "aggregating", "training"],
+  busy: ["running", "open", "aggregating", "training", "computing"],
   warning: ["paused", "overdue", "rejected", "declined"],
   bad: ["failed", "not responding"],
 };
