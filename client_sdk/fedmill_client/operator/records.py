@@ -83,6 +83,8 @@ class TaskRecord(Record):
     kind: str
     site: str
     state: str
+    standing: str
+    heard_at: datetime
     round: int | None
     model: str | None
     progress: Json | None

@@ -19,6 +19,12 @@ MAX_HEADER_BYTES = 16 << 20
 MAX_TENSORS = 100_000
 MAX_NAME_LENGTH = 1024
 MAX_DIMENSIONS = 32
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive, such as an .npz file or a PyTorch checkpoint",
+    b"\x93NUMPY": "an .npy file",
+    b"\x89HDF": "an HDF5 file",
+    **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
+}
 
 Shape = tuple[int, ...]
 Layout = Mapping[str, tuple[str, Shape]]
@@ -113,6 +119,11 @@ def header_length(prefix: bytes) -> int:
     """The length of the JSON that follows a file's first eight bytes."""
     length = int.from_bytes(prefix, "little")
     if not 2 <= length <= MAX_HEADER_BYTES:
+        if kind := next((kind for start, kind in _OTHER_FORMATS.items() if prefix.startswith(start)), None):
+            raise MalformedFile(
+                f"not a safetensors file: it looks like {kind}. `fedmill models import RUN FILE` and the SDK "
+                "convert .npz files and PyTorch checkpoints; save anything else with safetensors.numpy.save_file"
+            )
         raise MalformedFile(
             f"not a safetensors file, or its header is too large: the first 8 bytes give a header of "
             f"{length} bytes, and the limit is {MAX_HEADER_BYTES}"

@@ -110,4 +110,7 @@ class Coordinator(FastAPI):
                 for operation in operations.values():
                     if roles := operation.get("x-roles"):
                         operation["description"] += f"\n\nRoles: {', '.join(roles)}."
+                    for parameter in operation.get("parameters", ()):
+                        if parameter["in"] == "path":  # Swagger UI does not look into a parameter's schema.
+                            parameter["example"] = parameter["schema"].get("examples", [None])[0]
         return super().openapi()

@@ -15,6 +15,16 @@ export class Outage extends Error {}
 
 export const path = (...segments) => segments.map(encodeURIComponent).join("/");
 
+/** A token as people paste it: perhaps in quotes, or with "Bearer" or the whole header before it. */
+export const pastedToken = (text) => text.replace(/^(["'\s]|authorization:|bearer\s)+|["'\s]+$/gi, "");
+
+/** A whole number that a double would round becomes a BigInt. */
+const exactly = (_, value, { source = "" } = {}) =>
+  (!Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value);
+
+/** Most answers have no such number, and a reviver makes parsing several times as slow. */
+const parse = (text) => JSON.parse(text, /[:,[]\s*-?\d{16,}\s*[,}\]]/.test(text) ? exactly : undefined);
+
 export class Api {
   #token;
   #clockAhead = 0;
@@ -33,9 +43,13 @@ export class Api {
     return this.#json(given.size ? `${route}?${given}` : route, {});
   }
 
-  post(route, body) {
+  send(method, route, body) {
     const json = body && { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
-    return this.#json(route, { method: "POST", ...json });
+    return this.#json(route, { method, ...json });
+  }
+
+  post(route, body) {
+    return this.send("POST", route, body);
   }
 
   /** A plain link cannot carry the token, so the file is fetched first and then saved. */
@@ -47,7 +61,7 @@ export class Api {
 
   #json(route, options) {
     const signal = AbortSignal.timeout(PATIENCE_MS);
-    return this.#send(route, { ...options, signal }, (response) => response.json());
+    return this.#send(route, { ...options, signal }, async (response) => parse(await response.text()));
   }
 
   async #send(route, options, read) {

@@ -16,6 +16,7 @@ from fedmill.federation.access.authorization import Action
 from fedmill.federation.access.tokens import Role
 from fedmill.federation.names import Name
 from fedmill.federation.views import access as views
+from fedmill.federation.views import outages
 from fedmill.federation.views.base import Page, ProjectName, SiteName, View
 
 router = guard.router("Sites, tokens and workers")
@@ -118,5 +119,11 @@ async def whoami(call: ThisCall) -> Identity:
 
 @router.get("/workers", **allow(Action.READ))
 async def list_workers(call: ThisCall, window: Paging) -> Page[views.Worker]:
-    """The workers and their devices. One that died without signing off is listed for a day."""
+    """The workers and their devices and jobs. One that died without signing off is listed for a day."""
     return await call.read(lambda tx: views.list_workers(tx, call.caller, window))
+
+
+@router.get("/outages", **allow(Action.READ))
+async def list_outages(call: ThisCall) -> Page[outages.Outage]:
+    """What this coordinator cannot use just now, and what follows. Without its database, it answers 503."""
+    return await call.read(outages.list_outages)

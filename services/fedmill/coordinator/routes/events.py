@@ -25,6 +25,9 @@ from fedmill_client.errors import FedmillError
 
 router = guard.router("Events")
 Tail = Annotated[int | None, Query(ge=1, le=1000, description="Begin this many events before the end.")]
+Before = Annotated[
+    int | None, Query(ge=1, le=10**18, description="End before this id. With `tail`, it pages backwards.")
+]
 _MESSAGE = {
     "type": "object",
     "description": "One server-sent event. Its `data` is an event as JSON, and its `id` that event's.",
@@ -47,9 +50,11 @@ async def list_all_events(
 
 
 @router.get("/runs/{run}/events", **allow(Action.READ))
-async def list_events(call: ThisCall, run: RunName, window: Paging, tail: Tail = None) -> Page[views.Event]:
+async def list_events(
+    call: ThisCall, run: RunName, window: Paging, tail: Tail = None, before: Before = None
+) -> Page[views.Event]:
     """Who did what in this run, and when. An event's id is also its cursor."""
-    return await call.read_run(run, lambda tx, row: views.list_events(tx, row, window, tail))
+    return await call.read_run(run, lambda tx, row: views.list_events(tx, row, window, tail, before))
 
 
 @router.get(
@@ -65,7 +70,11 @@ async def stream_events(
     cursor: Annotated[str, Query(pattern=CURSOR, description="Begin after the event with this id.")] = "0",
     last_event_id: Annotated[str | None, Header(pattern=CURSOR, description="Overrides `cursor`.")] = None,
 ) -> StreamingResponse:
-    """The run's events as they happen. Once the run has ended and all are sent, an `end` event closes the stream."""
+    """The run's events as they happen. Once the run has ended and all are sent, an `end` event closes the stream.
+
+    It cannot be tried on this page, which shows an answer only once it has ended. Use `fedmill events RUN --follow`,
+    or `curl -N` with the same `Authorization` header.
+    """
     await call.read_run(run, lambda *_: None)
     return StreamingResponse(
         _stream(call, authenticator, wakeups, run, int(last_event_id or cursor)),

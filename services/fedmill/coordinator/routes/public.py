@@ -6,12 +6,12 @@ from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter, Response
-from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
 from fedmill.coordinator import problems
 from fedmill.coordinator.call import TheDatabase, TheWakeups
+from fedmill.coordinator.routes import dashboard
 from fedmill.federation.spec import Spec
 from fedmill.storage.outages import Dependency
 from fedmill_client.errors import Transient, Unavailable
@@ -59,13 +59,11 @@ def spec_schema() -> dict[str, Any]:
 
 
 @router.get("/docs", include_in_schema=False)
-async def docs() -> HTMLResponse:
-    # Relative URLs, so that the page also works under a proxy's path prefix.
-    return get_swagger_ui_html(
-        openapi_url="openapi.json",
-        title="fedmill API",
-        swagger_js_url="docs/swagger-ui-bundle.js",
-        swagger_css_url="docs/swagger-ui.css",
-        swagger_favicon_url="data:,",
-        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True, "defaultModelsExpandDepth": 0},
-    )
+async def docs() -> FileResponse:
+    return FileResponse(dashboard.FOLDER / "api-page.html", headers={"Cache-Control": "no-cache"})
+
+
+@router.get("/docs/", include_in_schema=False)
+async def docs_with_a_slash() -> RedirectResponse:
+    # Relative, as the page's own URLs are, so that it also works under a proxy's path prefix.
+    return RedirectResponse("../docs")

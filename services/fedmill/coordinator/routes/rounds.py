@@ -12,7 +12,7 @@ from fedmill.federation import lookup
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.jobs import verify
 from fedmill.federation.runs import commands
-from fedmill.federation.views import exports, tasks
+from fedmill.federation.views import absences, exports, tasks
 from fedmill.federation.views import rounds as views
 from fedmill.federation.views.base import Page
 from fedmill.storage.store import Transaction
@@ -20,6 +20,10 @@ from fedmill.storage.tables import Run, Task
 
 router = guard.router("Rounds")
 JSON_LINES = "application/x-ndjson"
+Counted = Annotated[
+    bool,
+    Query(description="Under `async`: go by the round that counts a task's update, not that which gave it."),
+]
 
 
 @router.get("/runs/{run}/rounds", **allow(Action.READ))
@@ -36,15 +40,23 @@ async def get_round(call: ThisCall, run: RunName, number: RoundNumber) -> views.
 
 @router.get("/runs/{run}/rounds/{number}/tasks", **allow(Action.READ))
 async def list_train_tasks(
-    call: ThisCall, run: RunName, number: RoundNumber, window: Paging
+    call: ThisCall, run: RunName, number: RoundNumber, window: Paging, counted: Counted = False
 ) -> Page[tasks.TaskRecord]:
     """Who has joined the round, and who has uploaded, failed or been refused, and why."""
-    return await call.read_run(
-        run,
-        lambda tx, row: tasks.list_records(
-            tx, row, Task.round == lookup.round(tx, row, number).number, window
-        ),
-    )
+
+    def read(tx: Transaction, row: Run) -> Page[tasks.TaskRecord]:
+        round = lookup.round(tx, row, number)
+        return tasks.list_records(
+            tx, row, tasks.counted_in(round) if counted else Task.round == number, window
+        )
+
+    return await call.read_run(run, read)
+
+
+@router.get("/runs/{run}/rounds/{number}/absences", **allow(Action.READ))
+async def list_absences(call: ThisCall, run: RunName, number: RoundNumber) -> absences.Absences:
+    """The sites that the round has no update from, having never come, declined, or been revoked or removed."""
+    return await call.read_run(run, lambda tx, row: absences.show(tx, row, lookup.round(tx, row, number)))
 
 
 @router.post("/runs/{run}/rounds/{number}/close", **allow(Action.MANAGE_RUNS))

@@ -5,7 +5,7 @@ from sqlalchemy import update
 from fedmill.federation import events, queue, topics
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.privacy import accounts
-from fedmill.federation.rounds import sampling
+from fedmill.federation.rounds import attendance, sampling
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Job, Round, Run, Update, now
@@ -46,6 +46,7 @@ def end(tx: Transaction, run: Run, round: Round, state: RoundState) -> None:
 def fail(tx: Transaction, run: Run, round: Round, reason: str) -> None:
     """Ends a round with no model."""
     round.reason = reason
+    attendance.record(tx, run, round)
     sampling.forget(tx, round)
     accounts.on_failed(tx, run, round)
     end(tx, run, round, RoundState.FAILED)

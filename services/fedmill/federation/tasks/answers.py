@@ -11,7 +11,7 @@ from fedmill.federation.rounds import clock, steps
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import lifecycle
 from fedmill.federation.states import TaskKind, TaskState
-from fedmill.federation.tasks import assignment
+from fedmill.federation.tasks import assignment, standing
 from fedmill.federation.uploads.admission import BrokenContract, Figures, check_contract
 from fedmill.federation.uploads.spool import Upload
 from fedmill.storage.store import Transaction
@@ -137,6 +137,7 @@ def note_rejection(tx: Transaction, run: Run, task: Task, error: FedmillError) -
     rejection = {"code": error.code, "detail": error.detail[:LONGEST_DETAIL]}
     is_news = rejection != task.rejection and task.rejections < MOST_EVENTS
     task.rejection, task.rejections = rejection, task.rejections + 1
+    standing.note_setback(task, failed=False)
     if isinstance(error, TooLate) and task.state == TaskState.OPEN:
         assignment.close(task)
     if task.round is not None:
@@ -160,7 +161,8 @@ def note_failure(
     failure = {"reason": reason, "field": field}
     if failure != task.failure and task.failures < MOST_EVENTS:
         events.record(tx, run, "task.failed", round=task.round, model=task.model, site=task.site, **failure)
-    task.failure, task.failed_at, task.failures = failure, now(), task.failures + 1
+    task.failure, task.failures = failure, task.failures + 1
+    standing.note_setback(task, failed=True)
     if task.kind == TaskKind.EVALUATE:
         assignment.close(task)
         _evaluation_answered(tx, run, task)
@@ -173,7 +175,7 @@ def note_progress(task: Task, fraction: float | None, message: str | None) -> bo
     wanted = task.state == TaskState.OPEN
     if wanted:
         task.progress = {"fraction": fraction, "message": message, "at": now().isoformat()}
-        task.failure = task.failed_at = None
+        standing.note_work(task)
     return wanted
 
 

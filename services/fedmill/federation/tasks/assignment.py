@@ -13,6 +13,7 @@ from fedmill.federation.rounds import clock
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
+from fedmill.federation.tasks import standing
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Evaluation, Model, Run, Task, Update, now
 from fedmill_client.errors import RunOver
@@ -47,6 +48,7 @@ def take(tx: Transaction, run: Run, site: str, kinds: Collection[TaskKind], foll
     last = {kind: tx.scalar(_LAST, {"run_id": run.id, "site": site, "kind": kind}) for kind in sorted(kinds)}
     for task in last.values():
         if task and task.state == TaskState.OPEN and not _is_resting(task):
+            standing.note_taken_again(task)
             return task
 
     gives_evaluations = evaluates and run.state in (RunState.RUNNING, RunState.FINISHED)

@@ -1,14 +1,15 @@
 """Sites, projects, tokens, workers and events."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, case, func, select
 
 from fedmill.federation import workers
 from fedmill.federation.access.authorization import within
-from fedmill.federation.access.tokens import Caller, Role
+from fedmill.federation.access.tokens import Caller, Role, is_usable
 from fedmill.federation.views.base import Page, ProjectName, RunName, SiteName, View, Window, page
 from fedmill.storage import tables
 from fedmill.storage.store import Transaction
@@ -18,6 +19,8 @@ Secret = Annotated[str, Field(examples=["fm_site_…"], description="Shown this 
 
 class Site(View):
     name: SiteName
+    access: Literal["granted", "expired", "revoked"]
+    """`granted` while any of its tokens works."""
     created_at: datetime
     last_seen_at: datetime | None
     """Its latest request, to within a few seconds."""
@@ -50,12 +53,22 @@ class NewToken(Token):
     token: Secret
 
 
+class Job(View):
+    run: RunName
+    round: int
+    stage: Annotated[str, Field(examples=["aggregate"])]
+    started_at: datetime | None
+    """When a worker first took it."""
+
+
 class Worker(View):
     name: Annotated[str, Field(examples=["gpu-1:4711"])]
     device: Annotated[str, Field(examples=["cuda:0"])]
     hardware: str
     alive: bool
     """Whether it has sent a heartbeat lately."""
+    job: Job | None
+    """What it is busy with. A token that has a project is shown only that project's."""
     jobs_done: int
     """For a token that has a project, this and the next two count only that project's jobs."""
     job_seconds: float
@@ -78,7 +91,15 @@ class Event(View):
 def list_sites(tx: Transaction, window: Window, project: tables.Project | None) -> Page[Site]:
     scope = [tables.Site.name.in_(project.sites)] if project and project.sites is not None else []
     query = select(tables.Site).where(*scope)
-    return page(tx, query, tables.Site.id, window, lambda rows: [Site.of(row) for row in rows])
+    return page(tx, query, tables.Site.id, window, lambda rows: _sites(tx, rows))
+
+
+def _sites(tx: Transaction, rows: Sequence[tables.Site]) -> list[Site]:
+    token = tables.Token
+    best = func.min(case((is_usable(), 0), (token.revoked_at.is_(None), 1), else_=2))
+    query = select(token.site, best).where(token.site.in_([row.name for row in rows])).group_by(token.site)
+    ranks = dict(tx.execute(query).all())
+    return [Site.of(row, access=("granted", "expired", "revoked")[ranks.get(row.name, 2)]) for row in rows]
 
 
 def show_project(project: tables.Project) -> Project:
@@ -97,21 +118,24 @@ def list_tokens(tx: Transaction, window: Window) -> Page[Token]:
 
 
 def list_workers(tx: Transaction, caller: Caller, window: Window) -> Page[Worker]:
-    return page(
-        tx,
-        select(tables.Worker),
-        tables.Worker.id,
-        window,
-        lambda rows: [
-            Worker.of(row, alive=workers.is_alive(row), **workers.totals(row, caller.project)._asdict())
-            for row in rows
-        ],
-    )
+    job, run = tables.Job, tables.Run
+    held = select(job, run.name).join(run, run.id == job.run_id).where(within(caller, run.project))
+    held = held.where(~job.done, job.fence.is_not(None), job.available_at > tables.now())
+    jobs = {one.worker: Job.of(one, run=name, started_at=one.claimed_at) for one, name in tx.execute(held)}
+
+    def show(row: tables.Worker) -> Worker:
+        totals = workers.totals(row, caller.project)._asdict()
+        return Worker.of(row, alive=workers.is_alive(row), job=jobs.get(row.name), **totals)
+
+    return page(tx, select(tables.Worker), tables.Worker.id, window, lambda rows: list(map(show, rows)))
 
 
-def list_events(tx: Transaction, run: tables.Run, window: Window, tail: int | None = None) -> Page[Event]:
-    """With ``tail``, only that many of the newest."""
-    return _events(tx, [tables.Event.run_id == run.id], window, tail)
+def list_events(
+    tx: Transaction, run: tables.Run, window: Window, tail: int | None = None, before: int | None = None
+) -> Page[Event]:
+    """With ``tail``, only that many of the newest, or of those that precede the id ``before``."""
+    earlier = [] if before is None else [tables.Event.id < before]
+    return _events(tx, [tables.Event.run_id == run.id, *earlier], window, tail)
 
 
 def list_all_events(

@@ -5,9 +5,10 @@ from sqlalchemy import select
 from fedmill.federation import tally
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory
+from fedmill.federation.states import TaskKind
 from fedmill.federation.views.base import Metrics, ModelName, SiteName, View
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Evaluation, Model, Report, Run
+from fedmill.storage.tables import Evaluation, Model, Report, Run, Task
 
 
 class Cell(View):
@@ -28,6 +29,8 @@ class MatrixRow(View):
     """Averaged by examples."""
     cells: dict[str, Cell]
     """Each site's report, by its name."""
+    failures: dict[str, str]
+    """Why each site that could not score it could not, by its name."""
 
 
 class Matrix(View):
@@ -50,6 +53,16 @@ def show(tx: Transaction, run: Run) -> Matrix:
     ):
         mixed = has_local and trained_by[report.model] not in (None, report.site)
         cells[report.model][report.site] = Cell.of(report, mixed=mixed)
+    failures: dict[str | None, dict[str, str]] = {name: {} for name in cells}
+    failed = select(Task).where(
+        Task.run_id == run.id,
+        Task.model.in_(cells),
+        Task.kind == TaskKind.EVALUATE,
+        Task.failure.is_not(None),
+    )
+    for task in tx.scalars(failed.order_by(Task.id)):
+        if task.failure and task.site not in cells[str(task.model)]:
+            failures[task.model][task.site] = task.failure["reason"]
     aliases = inventory.aliases(tx, run)
     still_open = {evaluation.model for evaluation in evaluations.open_ones(tx, run)}
     rows = [
@@ -60,6 +73,7 @@ def show(tx: Transaction, run: Run) -> Matrix:
             open=model.name in still_open,
             metrics=tally.means(model.tally),
             cells=dict(sorted(cells[model.name].items())),
+            failures=failures[model.name],
         )
         for model in sorted(models, key=lambda model: (model.site or "", model.id))
     ]

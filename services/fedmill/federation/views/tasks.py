@@ -5,13 +5,15 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, bindparam, select
+from sqlalchemy import ColumnElement, bindparam, select, union_all
 
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.privacy import accounts
 from fedmill.federation.rounds import steps
 from fedmill.federation.rounds.protocols import protocol_of
-from fedmill.federation.states import TaskKind, TaskState
+from fedmill.federation.states import RoundState, TaskKind, TaskState
+from fedmill.federation.tasks import standing
+from fedmill.federation.tasks.standing import Standing
 from fedmill.federation.views import site_spec
 from fedmill.federation.views.base import (
     Digest,
@@ -111,6 +113,11 @@ class TaskRecord(View):
     state: Literal["open", "answered", "failed", "declined", "closed"]
     """`failed`: the site said that it cannot do it. `declined`: it turned the run down, and `failure` says why.
     `closed`: the run went on without an answer."""
+    standing: Standing
+    """Where the site stands now; `failure` and `rejection` stay after it has gone back to work. `silent`: nothing
+    was heard for five minutes, or for one after it reported progress."""
+    heard_at: datetime
+    """When the site last took the task, reported progress, failed or was refused."""
     round: int | None
     model: ModelName | None
     progress: Progress | None
@@ -175,6 +182,19 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
     )
 
 
+def counted_in(round: tables.Round) -> ColumnElement[bool]:
+    """The tasks whose updates the round holds or may yet get, and those of its own that ended without one."""
+    task, update = tables.Task, tables.Update
+    of_run = select(task.id).where(task.run_id == round.run_id)
+    parts = [
+        select(update.task_id).where(update.run_id == round.run_id, update.round == round.number),
+        of_run.where(task.round == round.number, task.state == TaskState.CLOSED),
+    ]
+    if round.state == RoundState.OPEN:
+        parts.append(of_run.where(task.ended_at.is_(None), task.round.is_not(None)))
+    return task.id.in_(union_all(*parts))
+
+
 def list_records(
     tx: Transaction, run: tables.Run, which: ColumnElement[bool], window: Window
 ) -> Page[TaskRecord]:
@@ -193,11 +213,14 @@ def _records(tx: Transaction, tasks: Sequence[tables.Task]) -> list[TaskRecord]:
     records = []
     for task in tasks:
         answer = updates.get(task.id) or reports.get(task.id)
+        stands = standing.of(task)
         records.append(
             TaskRecord.of(
                 task,
                 id=task.uid,
-                state=task.state if answer or not task.failure else task.failure.get("as", "failed"),
+                state=stands if stands in (Standing.FAILED, Standing.DECLINED) else task.state,
+                standing=stands,
+                heard_at=standing.heard_at(task),
                 examples=answer and answer.examples,
                 metrics=answer and answer.metrics,
                 extras=answer and answer.extras,

@@ -1,7 +1,7 @@
 """Builds ``waiting_for``, one sentence on what a run is waiting for."""
 
 from collections import defaultdict
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
@@ -13,12 +13,15 @@ from fedmill.federation.names import listing
 from fedmill.federation.rounds import absence, sampling
 from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
+from fedmill.federation.tasks import standing
+from fedmill.federation.tasks.standing import Standing
 from fedmill.storage.outages import Dependency
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Evaluator, Job, Round, Run, Site, Task, Update, now
 
 MOST_NAMED = 100
 """Beyond this many sites, the sentence gives counts and reads no names."""
+_MINUTE = timedelta(minutes=1)
 _WORDS = {TaskKind.TRAIN: ("a task", "training"), TaskKind.ANALYSE: ("an analyse task", "computing")}
 
 
@@ -101,17 +104,27 @@ def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:
         task = tasks.get(name)
         if task is None:
             status = ("has", "have", f"not asked for {a_task}" if name in enrolled else "not been enrolled")
-        elif task.failure:
-            status = ("has", "have", "failed")
-        elif task.rejection:
-            status = ("was", "were", f"refused ({task.rejection['code']})")
         else:
-            status = ("is", "are", at_work)
+            status = _status(task, at_work)
         groups[status].append(name)
     return [
         f"{listing(sites)} {one if len(sites) == 1 else many} {what}"
         for (one, many, what), sites in groups.items()
     ]
+
+
+def _status(task: Task, at_work: str) -> tuple[str, str, str]:
+    """The verb for one site and for several, and what follows it."""
+    refused = task.rejection and f"refused ({task.rejection['code']})"
+    match standing.of(task):
+        case Standing.FAILED:
+            return "has", "have", "failed"
+        case Standing.REJECTED:
+            return "was", "were", str(refused)
+        case Standing.SILENT:
+            return "has", "have", f"been silent for {(now() - standing.heard_at(task)) // _MINUTE:,} min"
+    setback = f"being {refused}" if refused else task.failure and "a failure"
+    return "is", "are", f"{at_work} again after {setback}" if setback else at_work
 
 
 def _for_absent(tx: Transaction, run: Run, round: Round) -> list[str]:

@@ -99,6 +99,8 @@ class Round(Table):
     invited: Mapped[Count]
     joined: Mapped[Count]
     accepted: Mapped[Count]
+    absences: Mapped[Json | None] = mapped_column(deferred=True)
+    """The sites that it went without, once it takes no more updates."""
     rejections: Mapped[Json] = mapped_column(default=dict)
     tally: Mapped[Json] = mapped_column(default=dict)
     bytes_uploaded: Mapped[Count]

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint
+from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from fedmill.storage.tables.base import (
@@ -54,7 +54,10 @@ class Task(Table):
     rejection: Mapped[Json | None]
     failures: Mapped[LaterCount]
     rejections: Mapped[LaterCount]
+    recovered: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """The site has gone back to work since ``failure`` and ``rejection``."""
     created_at: Mapped[Created]
+    heard_at: Mapped[datetime | None]
     failed_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
 

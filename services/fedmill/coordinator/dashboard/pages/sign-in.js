@@ -1,6 +1,6 @@
 // Asks for a token.
 
-import { Outage, Refusal } from "../api.js";
+import { Outage, Refusal, pastedToken } from "../api.js";
 import { h } from "../dom.js";
 import { sentence } from "../format.js";
 import { Session } from "../session.js";
@@ -31,7 +31,7 @@ export class SignIn {
   }
 
   async #submit(pasted) {
-    const token = pasted.trim().replace(/^bearer\s+/i, "").replace(/^(["'])(.*)\1$/, "$2");
+    const token = pastedToken(pasted);
     const session = new Session(token);
     this.complaint = /^[ -~]+$/.test(token)
       ? await objection(session)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from datetime import timedelta
 
 from fedmill.federation import events
-from fedmill.federation.rounds import absence, clock, sampling
+from fedmill.federation.rounds import absence, attendance, clock, sampling
 from fedmill.federation.spec import Spec
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
@@ -68,6 +68,7 @@ class RoundProtocol(ABC):
     def close(self, tx: Transaction, run: Run, round: Round) -> None:
         """Hands the round over to be aggregated. A protocol with phases calls this after its last one."""
         round.state, round.closed_at = RoundState.AGGREGATING, now()
+        attendance.record(tx, run, round)
         sampling.forget(tx, round)
         events.record(tx, run, "round.closed", round=round.number, accepted=round.accepted)
 

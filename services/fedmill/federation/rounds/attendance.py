@@ -1,0 +1,73 @@
+"""The sites that a round goes without, where no task of theirs says why."""
+
+from enum import StrEnum
+
+from sqlalchemy import select
+
+from fedmill.federation.access import sites
+from fedmill.federation.lookup import admits, members_of, spec_of
+from fedmill.federation.rounds import absence, sampling
+from fedmill.storage.store import Transaction
+from fedmill.storage.tables import Analysis, Decline, Json, Round, Run, Site, Task, Update
+
+MOST_KEPT = 100
+
+
+class Cause(StrEnum):
+    """In the order in which they are listed."""
+
+    DECLINED = "declined"
+    REVOKED = "revoked"
+    REMOVED = "removed"
+    NOT_ENROLLED = "not_enrolled"
+    NOT_JOINED = "not_joined"
+
+
+def record(tx: Transaction, run: Run, round: Round) -> None:
+    """Keeps them as the round stops taking updates, since the run's sites and their tokens may change."""
+    if round.absences is None:
+        round.absences = _find(tx, run, round)
+
+
+def of(tx: Transaction, run: Run, round: Round) -> Json:
+    """``{count, items}``. A round that an earlier release closed is judged by the sites as they are now."""
+    return round.absences or _find(tx, run, round)
+
+
+def _find(tx: Transaction, run: Run, round: Round) -> Json:
+    expected = _expected(tx, run, round) | absence.absent(tx, run)
+    holders = select(Task.site).where(Task.run_id == run.id)
+    joined = set(tx.scalars(holders.where(Task.round == round.number)))
+    if spec_of(run).is_async and not round.ended_at:
+        joined.update(tx.scalars(holders.where(Task.ended_at.is_(None), Task.round.is_not(None))))
+    given = tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number))
+    missing = (expected | joined).difference(given)
+    causes = _causes(tx, run, missing) if missing else {}
+    found = [
+        (causes.get(site, Cause.NOT_JOINED), site) for site in missing if site in causes or site not in joined
+    ]
+    first = sorted(found, key=lambda one: (list(Cause).index(one[0]), one[1]))[:MOST_KEPT]
+    declines = select(Decline.site, Decline.reason).where(
+        Decline.run_id == run.id, Decline.site.in_([site for _, site in first])
+    )
+    reasons = dict(tx.execute(declines).all()) if run.declines else {}
+    items = [{"site": site, "cause": cause, "reason": reasons.get(site)} for cause, site in first]
+    return {"count": len(found), "items": items}
+
+
+def _expected(tx: Transaction, run: Run, round: Round) -> set[str]:
+    if round.draws:
+        return set(sampling.invited(tx, round))
+    analysis = tx.get(Analysis, run.id) if spec_of(run).analysis else None
+    return set((analysis and analysis.sites) or members_of(run) or ())
+
+
+def _causes(tx: Transaction, run: Run, names: set[str]) -> dict[str, Cause]:
+    enrolled = set(tx.scalars(select(Site.name).where(Site.name.in_(names))))
+    able = set(tx.scalars(sites.having_access().where(Site.name.in_(names))))
+    return {
+        **dict.fromkeys(names - enrolled, Cause.NOT_ENROLLED),
+        **dict.fromkeys((name for name in names if not admits(run, name)), Cause.REMOVED),
+        **dict.fromkeys(enrolled - able, Cause.REVOKED),
+        **dict.fromkeys(names & absence.declined(tx, run), Cause.DECLINED),
+    }
