@@ -151,7 +151,9 @@ class Intake:
 
     def _judge_early(self, run: str) -> None:
         """Better that both ends learn of a refusal now than when the run starts. An older coordinator shows no spec."""
-        outlines = self._connection.retry(lambda: list(self._connection.items(path("runs"))), ENDLESS)
+        outlines = self._connection.retry(
+            lambda: list(self._connection.items(path("runs"), specs=True)), ENDLESS
+        )
         for outline in outlines:
             if outline["name"] == run and "spec" in outline:
                 self._gate.find_site(ENDLESS)
