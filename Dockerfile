@@ -1,4 +1,4 @@
-# One image for the coordinator, the workers and the migration.
+# One image for the coordinator, the workers and the migration. With other EXTRAS, it is a site's agent.
 #   docker build -t fedmill .
 #   docker build -t fedmill:cuda --build-arg DEVICE=cuda .
 FROM python:3.11-slim-bookworm AS build
@@ -23,16 +23,17 @@ COPY pyproject.toml README.md ./
 COPY client_sdk client_sdk
 COPY services services
 COPY migrations migrations
+ARG EXTRAS=server-cpu
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir '.[server-cpu]'
+RUN pip install --no-cache-dir ".[$EXTRAS]"
 
 
 FROM python:3.11-slim-bookworm
 RUN groupadd --gid 10001 fedmill \
     && useradd --uid 10001 --gid 10001 --no-create-home --home-dir /tmp fedmill \
-    && install -d -o fedmill -g fedmill /data
+    && install -d -o fedmill -g fedmill /data /var/lib/fedmill
 COPY --from=build /opt/fedmill /opt/fedmill
-# Only /data and /tmp are written to, so the root file system can be read-only.
+# Only /data, an agent's /var/lib/fedmill and /tmp are written to, so the root file system can be read-only.
 ENV PATH=/opt/fedmill/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     FEDMILL_DATA_DIR=/data \

@@ -58,9 +58,10 @@ class Channel:
             print(json.dumps({"call": name, **arguments}), file=self._to_agent, flush=True)
             reply = self.receive()
         if problem := reply.get("problem"):
-            if problem.get("key"):
-                raise PolicyError(problem["detail"], problem["key"])
-            raise problems.error_of(problem)
+            error = problems.error_of(problem)
+            if isinstance(error, PolicyError):
+                error.key = problem["key"]
+            raise error
         return reply
 
     def _listen(self) -> None:

@@ -9,7 +9,7 @@ from fedmill_client.agent.handlers import Handler, Pool
 from fedmill_client.agent.processes import AppFault, environment_without
 from fedmill_client.agent.replies import Replies
 from fedmill_client.agent.settings import Settings
-from fedmill_client.agent.site_file import App
+from fedmill_client.agent.site_file import App, SiteFile
 from fedmill_client.agent.task_folder import BadAnswer, TaskFolder
 from fedmill_client.agent.watch import Late, Stopping, Watch
 from fedmill_client.errors import AlreadyAnswered, DataError, Invalid, NotFound, PolicyError
@@ -53,14 +53,14 @@ class Job:
 
     def _attempt(self) -> Ending:
         try:
-            self._work()
+            site = self._admit()
+            if self.task.kind == "analyse":
+                return self._analyse()
+            self._run_app(site)
         except Late:
             return Ending("late", "the run has gone on without it, so the work was stopped")
         except PolicyError as error:
             return Ending("declined", error.detail)
-        except DataError as error:
-            log.warning("%s: its data cannot be used", self.task, exc_info=True)
-            return Ending("failed", error.detail)  # The task has told the coordinator.
         except AppFault as fault:
             return self._fail(fault)
         except Stopping:
@@ -70,21 +70,34 @@ class Job:
             return self._fail(AppFault("the agent could not do the task", str(error)))
         if self.watch.outcome is None:
             return self._fail(AppFault("the app returned without an answer"))
+        # An update that would pass the run's privacy budget declines the run, and its receipt is not accepted.
+        if self.watch.outcome == "late" and self.task.run in self.outlet.gate.declined:
+            return Ending("declined")
         return Ending(self.watch.outcome)
 
-    def _work(self) -> None:
+    def _admit(self) -> SiteFile:
         self.settings.refresh()
-        task, site = self.task, self.settings.site
-        if refusal := admission.refusal(site, task.spec):
-            self._send(lambda: self.outlet.gate.decline(task, refusal.detail, refusal.key))
+        site = self.settings.site
+        if refusal := admission.refusal(site, self.task.spec):
+            self._send(lambda: self.outlet.gate.decline(self.task, refusal.detail, refusal.key))
             raise refusal
-        if task.kind == "analyse":
-            self.watch.note(self.watch.call(task.analyse))
-            return
+        return site
+
+    def _analyse(self) -> Ending:
+        """In the agent's own process, since it is fedmill's code and the policy has a say in its every step."""
+        try:
+            self.watch.note(self.watch.call(self.task.analyse))
+        except Invalid as error:
+            # The task has told the operator why, in words that hold no data.
+            log.warning("%s: it cannot be answered", self.task, exc_info=True)
+            return Ending("failed", error.detail, is_known=isinstance(error, DataError))
+        return Ending(str(self.watch.outcome))
+
+    def _run_app(self, site: SiteFile) -> None:
         self.watch.follow(self._is_wanted)
-        if not self.watch.call(lambda: self.intake.fetch(task), patience=0):
+        if not self.watch.call(lambda: self.intake.fetch(self.task), patience=0):
             raise Late
-        app = site.apps[task.spec["app"]]
+        app = site.apps[self.task.spec["app"]]
         with TaskFolder(site) as folder:
             (self._run_handler if app.handler else self._run_command)(app, folder)
 
