@@ -69,7 +69,8 @@ def test_specs_are_valid(page, tmp_path):
         (tmp_path / "spec.yaml").write_text(code)
         keys = read_spec(tmp_path / "spec.yaml")
         keys = {"data": {"uri": "file:x.npz", **keys}} if "type" in keys else keys
-        assert parse_spec({"name": "x", "rounds": 1, "sites": list("abcdefghijk")} | keys).rounds > 0
+        least = {"name": "x", "sites": list("abcdefghijk")} | ({} if "analysis" in keys else {"rounds": 1})
+        assert parse_spec(least | keys).planned_rounds > 0
 
 
 @pytest.mark.parametrize(

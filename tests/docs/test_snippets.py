@@ -77,6 +77,12 @@ def test_the_python_of_a_page_runs(embedded, tmp_path, monkeypatch, page):
     }
     names |= SCENES.get(page, with_a_run_under_way)(embedded, tmp_path)
     for code in blocks(page, "python"):
+        if 'client.tasks("risk"' in code:
+            (tmp_path / "a.csv").write_text("age\n" + "\n".join(map(str, range(30))))
+            data = {"uri": "file:{site}.csv", "type": {"age": "int64"}}
+            embedded.admin.runs.create(
+                {"name": "risk", "sites": ["a"], "data": data, "analysis": "statistics"}
+            ).start()
         if code.startswith("task.fail"):
             assert names["run"].wait().completed_rounds == 1
             names["task"] = embedded.task(embedded.new_run(), "a")
