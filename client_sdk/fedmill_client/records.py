@@ -70,5 +70,6 @@ class TaskFields(Record):
     buffers: list[str]
     compression: str | None
     contract: Json | None
+    secure_round: str | None
     dp_steps_spent: list[Json]
     spec: Json

@@ -67,6 +67,7 @@ TABLE = {
     "GET /v1/runs/{run}/rounds/{number}/tasks": OPERATORS,
     "GET /v1/runs/{run}/rounds/{number}/absences": OPERATORS,
     "POST /v1/runs/{run}/rounds/{number}/close": LEADS,
+    "POST /v1/runs/{run}/rounds/{number}/abandon": LEADS,
     "POST /v1/runs/{run}/rounds/{number}/verify": LEADS,
     "GET /v1/runs/{run}/privacy": OPERATORS,
     "GET /v1/runs/{run}/metrics": OPERATORS,
@@ -87,6 +88,16 @@ TABLE = {
     "PUT /v1/tasks/{id}/report": SITE,
     "PUT /v1/tasks/{id}/failure": SITE,
     "PUT /v1/tasks/{id}/progress": SITE,
+    "PUT /v1/tasks/{id}/secure/offer": SITE,
+    "GET /v1/tasks/{id}/secure/offers": SITE,
+    "PUT /v1/tasks/{id}/secure/boxes": SITE,
+    "GET /v1/tasks/{id}/secure/boxes": SITE,
+    "GET /v1/tasks/{id}/secure/uploads": SITE,
+    "PUT /v1/tasks/{id}/secure/confirmation": SITE,
+    "GET /v1/tasks/{id}/secure/confirmations": SITE,
+    "PUT /v1/tasks/{id}/secure/shares": SITE,
+    "GET /v1/tasks/{id}/secure/outcome": SITE,
+    "PUT /v1/tasks/{id}/secure/withdrawal": SITE,
 }
 
 

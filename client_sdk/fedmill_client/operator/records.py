@@ -38,6 +38,7 @@ class Round(Record):
     state: str
     reason: str | None
     overdue: bool
+    secure: Json | None
     invited: list[str] | None
     joined: int
     accepted: int
@@ -95,6 +96,7 @@ class TaskRecord(Record):
     examples: int | None
     metrics: Metrics | None
     extras: Any
+    phase: str | None
     counted_in: int | None
     created_at: datetime
     ended_at: datetime | None

@@ -142,6 +142,10 @@ class Run(RunFields):
         """Stops waiting for an open round's missing sites, and aggregates the updates that it has."""
         return _round(self._connection.call("POST", self._route("rounds", number, "close")))
 
+    def abandon_round(self, number: int) -> Round:
+        """Gives up a round that has not ended, such as a secure one that cannot be opened. The next trains anew."""
+        return _round(self._connection.call("POST", self._route("rounds", number, "abandon")))
+
     def tasks(self, round: int) -> list[TaskRecord]:
         """A round's train tasks, with each site's progress, update, failure or rejection."""
         return self._context.task_records(self._route("rounds", round, "tasks"))

@@ -25,6 +25,7 @@ from fedmill.coordinator.routes import (
     results,
     rounds,
     runs,
+    secure,
     side_files,
     tasks,
 )
@@ -45,6 +46,7 @@ _TAGS = [
     "Sites, tokens and workers",
     "Projects",
     "Tasks",
+    "Secure rounds",
     "Models",
     "Rounds",
     "Privacy",
@@ -78,6 +80,7 @@ class Coordinator(FastAPI):
         for module in (
             tasks,
             answers,
+            secure,
             models,
             runs,
             initial,

@@ -88,7 +88,8 @@ async def spool(
                     await call.transfers.pool.run(partial(target.write, batch))
         else:
             while await call.transfers.pool.run(partial(_copy_some, stored, target)):
-                pass
+                if call.on_bytes:
+                    await call.on_bytes()
 
         def write_the_rest() -> T:
             target.write(batch)
@@ -127,6 +128,8 @@ async def _batches(call: Call, limit: int) -> AsyncIterator[tuple[bytes, bool]]:
         chunks.append(message.get("body", b""))
         size, total, more = size + len(chunks[-1]), total + len(chunks[-1]), message.get("more_body", False)
         _check_size(total, limit)
+        if call.on_bytes:
+            await call.on_bytes()
         if size >= BATCH_BYTES or not more:
             yield b"".join(chunks), more
             chunks, size = [], 0

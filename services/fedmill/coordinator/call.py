@@ -41,6 +41,8 @@ class Call:
     share: Share
     is_transfer: bool = False
     """It moves a file, and so outlasts its token's rotation or expiry."""
+    on_bytes: Callable[[], Awaitable[None]] | None = None
+    """Awaited whenever more of its body, or of the parts that it joins, has been read."""
     _run_ids: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ from structlog.contextvars import get_contextvars
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Event, Repeat, Run, now
 
-_ROUTINE = {"update.accepted", "report.accepted"}
+_ROUTINE = {"offer.accepted", "update.accepted", "report.accepted"}
 _DAY = timedelta(days=1)
 
 

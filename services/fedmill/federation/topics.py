@@ -11,6 +11,11 @@ def tasks_of(run: str) -> str:
     return f"run:{run}"
 
 
+def phases_of(run: str) -> str:
+    """A secure round of this run has closed a phase, or has ended."""
+    return f"phases:{run}"
+
+
 def token(name: str) -> str:
     """This token has stopped working."""
     return f"token:{name}"

@@ -12,6 +12,7 @@ import tenacity
 from structlog.contextvars import bind_contextvars, clear_contextvars
 
 from fedmill.aggregation.devices import DeviceLost, OutOfDeviceMemory, describe_device, resolve_device
+from fedmill.aggregation.masking import CannotOpen
 from fedmill.aggregation.method.components import MissingPlugin
 from fedmill.background import Background
 from fedmill.federation import jobs, queue, sweeping, workers
@@ -120,7 +121,7 @@ class Runner:
                 "job.done" if record(outcomes.commit, result, workspace.kept, seconds) else "job.superseded"
             )
             log.info(event, seconds=round(seconds, 4), device=claim.device)
-        except NotFinite as error:
+        except (NotFinite, CannotOpen) as error:
             record(outcomes.give_up, error.detail)
         except (OutOfDeviceMemory, DeviceLost) as error:
             log.warning("a job's device failed it", error=error.detail, cause=cause_of(error))

@@ -11,11 +11,14 @@ import numpy as np
 from fedmill.aggregation.devices import device_faults
 from fedmill.aggregation.editions import CURRENT, Edition
 from fedmill.aggregation.engine.integers import integer_mean
+from fedmill.aggregation.engine.masked import MaskedPasses
 from fedmill.aggregation.engine.passes import Hardware, Passes
 from fedmill.aggregation.files.columns import ValueColumns, require_finite
 from fedmill.aggregation.files.deltas import Deltas
+from fedmill.aggregation.files.masked import MaskedDeltas
 from fedmill.aggregation.files.tiles import MAX_WIDTH, cut, group_tensors
 from fedmill.aggregation.files.writing import ModelWriter, next_header
+from fedmill.aggregation.masking import Masking
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.records import Ranges, Result, Source, State, Update
 from fedmill.aggregation.stages import stages
@@ -43,6 +46,8 @@ class Aggregation:
     edition: Edition = CURRENT
     narrowing: int = 0
     """Each step makes the tiles an eighth as wide. All jobs of a round need the same."""
+    masking: Masking | None = None
+    """Given if the updates are the masked uploads of a secure round."""
 
     def step(
         self, stage: str, index: int, earlier: Mapping[str, Sequence[Source]], out: Path, state_out: Path
@@ -54,13 +59,9 @@ class Aggregation:
         """
         if not 0 <= index < dict(stages(self.method, self.shards)).get(stage, 0):
             raise ValueError(f"a round in {self.shards} shards has no job {index} of a stage {stage!r}")
-        updates = self._checked_updates()
-        with (
-            device_faults(self.device),
-            Deltas(self.model, updates, self.method.frozen, from_zero=self.method.sums_uploads) as deltas,
-        ):
+        with device_faults(self.device), self._deltas() as deltas:
             expected = self.updates_per_round or len(self.updates)
-            passes = Passes(
+            passes = (MaskedPasses if self.masking else Passes)(
                 self.method,
                 deltas,
                 self.state or State(),
@@ -83,6 +84,12 @@ class Aggregation:
         if result and self.method.site_privacy:
             result.measurements["epsilon"] = self.method.site_privacy.epsilon(self.rounds_spent + 1)
         return result
+
+    def _deltas(self) -> Deltas:
+        updates, frozen = self._checked_updates(), self.method.frozen
+        if self.masking:
+            return MaskedDeltas(self.model, updates, frozen, self.masking)
+        return Deltas(self.model, updates, frozen, from_zero=self.method.sums_uploads)
 
     def _checked_updates(self) -> list[Update]:
         """In order of site name."""

@@ -30,6 +30,14 @@ def integer_sum(deltas: Deltas, tile: Tile, zeroed: Collection[int]) -> NDArray[
     return _saturate(total, tile)
 
 
+def integer_from_total(deltas: Deltas, tile: Tile, total: NDArray[Any], weight: int) -> NDArray[Any]:
+    """x + total / weight, or from zero total / weight, where ``total`` is the sum of the weighted deltas."""
+    total = _fit(total, 1)
+    if not deltas.from_zero:
+        total = total + _fit(_read(deltas.model, tile), weight) * weight
+    return _saturate(_divide(total if weight < SAFE else total.astype(object), weight), tile)
+
+
 def integer_median(deltas: Deltas, tile: Tile, rows: Sequence[int], zeroed: Collection[int]) -> NDArray[Any]:
     values = _values(deltas, tile, rows, zeroed)
     values.sort(axis=0)

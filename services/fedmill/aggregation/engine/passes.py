@@ -23,7 +23,7 @@ from fedmill.aggregation.files.writing import ModelWriter, next_header
 from fedmill.aggregation.kernels.base import kernels_for
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.method.rules.base import Middle
-from fedmill.aggregation.records import Floats, Result, Source, State
+from fedmill.aggregation.records import Floats, Json, Result, Source, State
 
 THREAD_BYTES = 48 << 20
 """What a thread holds of a tile that it reads a few rows at a time, with the results that wait their turn."""
@@ -135,7 +135,10 @@ class Passes:
         values = self._state.values
         if self._slots.layout and not self._slots.stored.issuperset(self._slots.optimizer):
             values = {**values, "steps": 0}
-        return make_plan(self._method, self._deltas.updates, totals, values, self._edition, self._expected)
+        return self._make_plan(totals, values)
+
+    def _make_plan(self, totals: Floats | None, state: Json) -> Plan:
+        return make_plan(self._method, self._deltas.updates, totals, state, self._edition, self._expected)
 
     def _stored_plan(self, plan: Sequence[Source]) -> Plan:
         if not self._method.surveys:
@@ -162,8 +165,8 @@ class Passes:
 
     def _thread_count(self, tiles: Sequence[Tile], held: int) -> int:
         # Opened here, before any thread asks, and even if no tile would have found a fault in them.
-        rows, _ = self._deltas.rows, self._slots.stored
-        return thread_count(self._threads, held, len(rows) * sum(tile.width for tile in tiles))
+        _ = self._deltas.rows, self._slots.stored
+        return thread_count(self._threads, held, self._count * sum(tile.width for tile in tiles))
 
     def _assemble(
         self, combiner: Combiner, parts: Iterator[tuple[Tile, Part]], out: Path, state_out: Path

@@ -15,21 +15,23 @@ from fedmill.coordinator.guard import GuardedRoute, allow
 from fedmill.coordinator.joining import Join, Transact
 from fedmill.coordinator.parameters import FILE_BODY, Body, JoinWait, PartCount, Sha256, TaskId
 from fedmill.coordinator.routes.parts import add_routes
+from fedmill.coordinator.transfer_signs import TransferSigns
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import layout_of, spec_of
 from fedmill.federation.privacy.declarations import require_budget
 from fedmill.federation.tasks import answers
 from fedmill.federation.tasks.answers import UpdateTerms
+from fedmill.federation.tasks.masked_uploads import MaskedAdmission
 from fedmill.federation.uploads import admission, parts
+from fedmill.federation.uploads.admission import MAX_EXAMPLES, UpdateAdmission
 from fedmill.federation.uploads.header_limits import HeaderLimit
 from fedmill.federation.uploads.scan import Scan
 from fedmill.federation.uploads.spool import finish
 from fedmill.federation.views.tasks import Receipt
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Run, Task, Update
+from fedmill.storage.tables import Round, Run, Task, Update
 from fedmill_client import errors
 
-MAX_EXAMPLES = 10**15
 _THE_SITES_DOING = (
     errors.Invalid,
     errors.Conflict,
@@ -37,6 +39,7 @@ _THE_SITES_DOING = (
     errors.Interrupted,
     errors.DigestMismatch,
 )
+Admission = UpdateAdmission | MaskedAdmission
 _AGAIN = {200: {"model": Receipt, "description": "The task has this very answer already."}}
 
 
@@ -74,8 +77,9 @@ async def _terms(
     ],
     delta: Annotated[bool, Query(description="The tensors are differences from the task's model.")] = False,
     share: Annotated[bool, Query(description="Other sites may score this local model at the end.")] = False,
+    masked: Annotated[bool, Query(description="It is the masked upload of a secure round.")] = False,
 ) -> UpdateTerms:
-    return UpdateTerms(examples, delta, share)
+    return UpdateTerms(examples, delta, share, masked)
 
 
 Terms = Annotated[UpdateTerms, Depends(_terms)]
@@ -91,12 +95,12 @@ async def upload_update(
 
     `metrics`, `extras` and `dp_steps` travel in the file's metadata, each as JSON.
     """
-    check, earlier = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
+    check, earlier = await call.read_task(id, lambda tx, run, task: _begin(call, tx, run, task, terms))
     if earlier is None:
         return await _receive(call, settings.shard_bytes, id, terms, check, response, sha256)
     digest = hashlib.sha256()
-    # An analysis may have gone on to a step whose answers are smaller.
-    limit = max(admission.update_limit(check.layout), earlier.size)
+    # It may be masked, or an analysis may have gone on to a step whose answers are smaller.
+    limit = max(check.limit, earlier.size)
     async with Meter(call, id, check.spec, check.layout) as meter:
         await bodies.consume(call, limit, meter.before(digest.update))
     return _receipt(id, answers.confirm_same(earlier, terms, digest.hexdigest()), False, response)
@@ -106,7 +110,12 @@ async def _parts_of_update(call: ThisCall, id: TaskId) -> Transact:
     def target(tx: Transaction, run: Run, task: Task) -> parts.Target:
         if answers.earlier_update(tx, run, task):
             raise errors.AlreadyAnswered("the task has its update already")
-        return parts.Target(run.id, id, admission.update_limit(layout_of(run)))
+        limit = (
+            _masked(call, tx, run, task).limit
+            if spec_of(run).secure
+            else admission.update_limit(layout_of(run))
+        )
+        return parts.Target(run.id, id, limit)
 
     return lambda work, writes: (call.write_task if writes else call.read_task)(
         id, lambda tx, run, task: work(tx, target(tx, run, task))
@@ -141,7 +150,7 @@ async def join_update_parts(
         return _receipt(id, answers.confirm_same(update, terms, (sha256 or "").lower()), False, response)
 
     async def receive(chunks: Iterator[bytes]) -> Receipt:
-        check, _ = await call.read_task(id, lambda tx, run, task: _begin(tx, run, task, terms))
+        check, _ = await call.read_task(id, lambda tx, run, task: _begin(call, tx, run, task, terms))
         return await _receive(call, settings.shard_bytes, id, terms, check, response, sha256, chunks)
 
     return await Join(
@@ -161,10 +170,19 @@ async def send_report(call: ThisCall, id: TaskId, body: ReportRequest, response:
 
 
 def _begin(
-    tx: Transaction, run: Run, task: Task, terms: UpdateTerms
-) -> tuple[admission.UpdateAdmission, Update | None]:
+    call: Call, tx: Transaction, run: Run, task: Task, terms: UpdateTerms
+) -> tuple[Admission, Update | None]:
     earlier = answers.earlier_update(tx, run, task, terms)
-    return admission.UpdateAdmission(spec_of(run), layout_of(run), terms.delta), earlier
+    if terms.masked and earlier is None:
+        return _masked(call, tx, run, task), None
+    return UpdateAdmission(spec_of(run), layout_of(run), terms.delta), earlier
+
+
+def _masked(call: Call, tx: Transaction, run: Run, task: Task) -> MaskedAdmission:
+    """From here on, the call also tells the round that the upload is moving."""
+    check = MaskedAdmission.of(tx, run, task)
+    call.on_bytes = TransferSigns(call, task.uid, check.size, run, tx.get_one(Round, (run.id, task.round)))
+    return check
 
 
 async def _receive(
@@ -172,16 +190,17 @@ async def _receive(
     shard_bytes: int,
     uid: str,
     terms: UpdateTerms,
-    check: admission.UpdateAdmission,
+    check: Admission,
     response: Response,
     sha256: str | None,
     stored: Iterator[bytes] | None = None,
 ) -> Receipt:
     scan = Scan(check, HeaderLimit.of_update(check.layout), call.share.pay_for_values)
-    limit = admission.update_limit(check.layout)
     async with Meter(call, uid, check.spec, check.layout) as meter:
         inspect = meter.before(scan.feed)
-        file = await bodies.spool(call, stored, limit, inspect, lambda spool: finish(spool, scan, sha256))
+        file = await bodies.spool(
+            call, stored, check.limit, inspect, lambda spool: finish(spool, scan, sha256)
+        )
 
     def accept(tx: Transaction, run: Run, task: Task) -> Receipt:
         require_budget(tx, run, task.site)

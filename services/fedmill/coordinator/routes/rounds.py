@@ -63,7 +63,10 @@ async def list_absences(call: ThisCall, run: RunName, number: RoundNumber) -> ab
 async def close_round(
     call: ThisCall, settings: TheSettings, run: RunName, number: RoundNumber
 ) -> views.Round:
-    """Closes an open round with the updates that it has, even if those are fewer than `min_updates`."""
+    """Closes an open round with the updates that it has, even if those are fewer than `min_updates`.
+
+    In a secure round it closes the present phase, and never with fewer sites than the threshold.
+    """
 
     def close(tx: Transaction, row: Run) -> views.Round:
         round = lookup.round(tx, row, number)
@@ -71,6 +74,20 @@ async def close_round(
         return views.show(tx, row, round)
 
     return await call.write_run(run, close)
+
+
+@router.post("/runs/{run}/rounds/{number}/abandon", **allow(Action.MANAGE_RUNS))
+async def abandon_round(
+    call: ThisCall, settings: TheSettings, run: RunName, number: RoundNumber
+) -> views.Round:
+    """Gives up a round that has not ended, with its updates. The next one trains anew from the same model."""
+
+    def abandon(tx: Transaction, row: Run) -> views.Round:
+        round = lookup.round(tx, row, number)
+        commands.abandon_round(tx, row, round, settings.shard_bytes)
+        return views.show(tx, row, round)
+
+    return await call.write_run(run, abandon)
 
 
 @router.post("/runs/{run}/rounds/{number}/verify", status_code=202, **allow(Action.MANAGE_RUNS))

@@ -87,7 +87,7 @@ async def take_task(
     with wakeups.watch(topics.tasks_of(run), topics.token(call.caller.name)) as signalled:
         # Only the first look rejoins: a decline that comes while this request waits is the later word.
         task = await call.write_run(run, ask)
-        while not task and await _should_look_again(call, authenticator, wakeups, signalled, until):
+        while not task and await should_look_again(call, authenticator, wakeups, signalled, until):
             task = await call.write_run(run, take)
         return task or Response(status_code=204)
 
@@ -122,7 +122,7 @@ async def take_any_task(
                     with suppress(NotFound, Forbidden):  # It was deleted, or lost this site, a moment ago.
                         if task := await call.write_run(run, take):
                             return task
-                if not await _should_look_again(call, authenticator, wakeups, signalled, until):
+                if not await should_look_again(call, authenticator, wakeups, signalled, until):
                     return Response(status_code=204)
 
 
@@ -154,7 +154,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split(","))
 
 
-async def _should_look_again(
+async def should_look_again(
     call: Call, authenticator: TheAuthenticator, wakeups: TheWakeups, signalled: asyncio.Event, until: float
 ) -> bool:
     """Waits with no thread and no connection. False if the time is up or nobody is left to answer."""

@@ -9,9 +9,10 @@ from sqlalchemy import bindparam, select, update
 
 from fedmill.aggregation import records
 from fedmill.aggregation.editions import Edition
+from fedmill.aggregation.masking import Masking
 from fedmill.aggregation.stages import STAGES, stages
 from fedmill.federation import events, queue, topics
-from fedmill.federation.jobs import placement
+from fedmill.federation.jobs import placement, unmasking
 from fedmill.federation.jobs.base import Held, JobKind, Workspace
 from fedmill.federation.lookup import edition_of, spec_of
 from fedmill.federation.models import evaluations, inventory, retention
@@ -40,6 +41,7 @@ class RoundInput:
     shards: int
     earlier: dict[str, list[Blob]]
     """The outputs of the round's earlier stages."""
+    masking: Masking | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ def run_stage(given: RoundInput, workspace: Workspace, out: Path, state_out: Pat
         shards=given.shards,
         edition=given.edition,
         narrowing=given.round.narrowing,
+        masking=given.masking,
     )
     earlier = {
         stage: [blobs.source(one.key, one.size) for one in made] for stage, made in given.earlier.items()
@@ -108,6 +111,7 @@ class Aggregate(JobKind[RoundInput, Blob | NewModel]):
             {one.name: one for one in models},
             *place,
             earlier,
+            unmasking.masking_of(tx, run, round),
         )
 
     def compute(self, given: RoundInput, workspace: Workspace) -> Blob | NewModel:

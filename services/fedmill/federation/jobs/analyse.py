@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from fedmill.federation import events, topics
+from fedmill.federation.jobs import unmasking
 from fedmill.federation.jobs.base import Held, JobKind, Workspace
 from fedmill.federation.lookup import layout_of, spec_of
 from fedmill.federation.models import retention
@@ -31,6 +32,7 @@ class StepInput:
     step: Step
     layout: Layout
     updates: Sequence[Update]
+    masked: unmasking.MaskedRound | None
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,16 @@ class Analyse(JobKind[StepInput, NextStep | Result | AnalysisError]):
             select(Update).where(Update.run_id == run.id, Update.round == round.number)
         ).all()
         step = Step(row.request or {}, row.state or {})
-        return StepInput(spec_of(run), step, layout_of(run), updates)
+        return StepInput(spec_of(run), step, layout_of(run), updates, unmasking.load(tx, run, round))
 
     def compute(self, given: StepInput, workspace: Workspace) -> NextStep | Result | AnalysisError:
         from fedmill.aggregation.engine.exact_sums import exact_sums
 
         analysis = steps.analysis_of(given.spec)
-        sums = exact_sums(map(workspace.source, given.updates), given.layout)
+        if given.masked:
+            sums = unmasking.exact_sums(given.masked, workspace)
+        else:
+            sums = exact_sums(map(workspace.source, given.updates), given.layout)
         try:
             outcome = analysis.advance(given.step, sums)
         except AnalysisError as error:

@@ -6,13 +6,14 @@ from sqlalchemy.orm import aliased
 from fedmill.federation import events
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory
-from fedmill.federation.states import RoundState
+from fedmill.federation.states import RoundState, TaskState
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Job, Model, Part, Round, Run, Task, Update
+from fedmill.storage.tables import Job, Model, Offer, Part, Round, Run, Task, Update
 
 
 def tidy(tx: Transaction, run: Run) -> None:
     _drop_updates(tx, run)
+    _erase_secure_messages(tx, run)
     _drop_parts(tx, run)
     _prune_models(tx, run)
 
@@ -45,8 +46,25 @@ def _drop_updates(tx: Transaction, run: Run) -> None:
         tx.connection().execute(update(Update).where(*spent).values(blob=None))
 
 
+def _erase_secure_messages(tx: Transaction, run: Run) -> None:
+    """They are kept as long as the masked updates are, whose sum they open."""
+    if (spec := spec_of(run)).secure:
+        spent = (
+            Offer.run_id == run.id,
+            Offer.message.is_not(None),
+            Offer.round <= run.ended_rounds - spec.keep_updates,
+            Offer.round.not_in(select(Job.round).where(Job.run_id == run.id)),
+        )
+        erased = dict.fromkeys(("message", "figures", "boxes", "confirmation", "shares"))
+        tx.connection().execute(update(Offer).where(*spent).values(erased))
+
+
 def _drop_parts(tx: Transaction, run: Run) -> None:
-    still_open = select(Task.id).where(Task.uid == Part.target, Task.ended_at.is_(None)).exists()
+    # In a secure round the offer has answered the task, and the upload follows.
+    may_upload = Task.ended_at.is_(None) | (
+        (Task.state == TaskState.ANSWERED) & (Task.round > run.ended_rounds)
+    )
+    still_open = select(Task.id).where(Task.uid == Part.target, may_upload).exists()
     tx.discard(*tx.scalars(delete(Part).where(Part.run_id == run.id, ~still_open).returning(Part.blob)))
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Select, select
 from fedmill.federation.access import sites
 from fedmill.federation.lookup import admits, members_of, spec_of
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Decline, Invitation, Round, Run, Site, Update
+from fedmill.storage.tables import Decline, Invitation, Offer, Round, Run, Site, Update
 
 
 def declined(tx: Transaction, run: Run) -> set[str]:
@@ -39,19 +39,25 @@ def present(tx: Transaction, run: Run) -> set[str]:
     return set(members or ()) - declined(tx, run)
 
 
+def answerers(round: Round) -> Select[str]:
+    """The sites that ``Round.answers`` counts."""
+    table = Update if round.phase is None else Offer
+    return select(table.site).where(table.run_id == round.run_id, table.round == round.number)
+
+
 def waits_only_for_absent(tx: Transaction, run: Run, round: Round) -> bool:
     """Whether the round is short because sites are out, and every other site has given its update."""
     members = members_of(run)
     if not run.declines and (members is None or len(members) >= round.updates_per_round):
         return False
-    given = select(Update.site).where(Update.run_id == run.id, Update.round == round.number)
+    given = answerers(round)
     if round.draws:
         invited = select(Invitation.site).where(Invitation.run_id == run.id, Invitation.round == round.number)
         return tx.scalar(invited.where(Invitation.site.not_in(given)).limit(1)) is None
     if members is None:
         others = sites.having_access().where(Site.name.not_in(given), Site.name.not_in(_declined(run)))
         return tx.scalar(others.limit(1)) is None
-    if round.accepted + run.declines < len(members):
+    if round.answers + run.declines < len(members):
         return False
     return members <= {*tx.scalars(given), *declined(tx, run)}
 
@@ -62,9 +68,7 @@ def reach(tx: Transaction, run: Run, round: Round | None = None) -> int | None:
         return None
     able = set(members) - declined(tx, run)
     if round and len(able) < round.min_updates:
-        able.update(
-            tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number))
-        )
+        able.update(tx.scalars(answerers(round)))
     return len(able)
 
 

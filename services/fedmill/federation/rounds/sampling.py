@@ -10,7 +10,7 @@ from fedmill.federation import topics
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.rounds import absence
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Invitation, Round, Run, Update
+from fedmill.storage.tables import Invitation, Round, Run
 
 
 def lot(seed: int | None, round: int, site: str) -> bytes:
@@ -40,12 +40,11 @@ def replace(tx: Transaction, run: Run, round: Round, out: Collection[str]) -> No
     """Gives the places of these sites, unless they have used them, to the next in the round's queue."""
     if not round.draws:
         return
-    given = select(Update.site).where(Update.run_id == run.id, Update.round == round.number)
     unused = delete(Invitation).where(
         Invitation.run_id == run.id,
         Invitation.round == round.number,
         Invitation.site.in_(out),
-        Invitation.site.not_in(given),
+        Invitation.site.not_in(absence.answerers(round)),
     )
     if places := len(tx.scalars(unused.returning(Invitation.site)).all()):
         round.invited -= places

@@ -1,14 +1,18 @@
 """Opens and ends rounds. What happens in between is up to the run's round protocol."""
 
+import secrets
+
 from sqlalchemy import update
 
 from fedmill.federation import events, queue, topics
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.privacy import accounts
 from fedmill.federation.rounds import attendance, sampling
+from fedmill.federation.rounds.phases import Phase
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Job, Round, Run, Update, now
+from fedmill_client.wire.secure.messages import ROUND_ID_BYTES
 
 
 def open_next(tx: Transaction, run: Run) -> Round:
@@ -26,6 +30,8 @@ def open_next(tx: Transaction, run: Run) -> Round:
         grace=spec.grace,
         config=spec.config,
     )
+    if spec.secure:
+        round.secure_id, round.phase = secrets.token_hex(ROUND_ID_BYTES), Phase.OFFER
     tx.add(round)
     tx.flush()
     sampling.draw(tx, run, round)
@@ -41,6 +47,8 @@ def end(tx: Transaction, run: Run, round: Round, state: RoundState) -> None:
     run.bytes_uploaded += round.bytes_uploaded
     run.bytes_downloaded += round.bytes_downloaded
     queue.remove(tx, Job.run_id == run.id, Job.round == round.number)
+    if round.phase:
+        tx.signal(topics.phases_of(run.name))
 
 
 def fail(tx: Transaction, run: Run, round: Round, reason: str) -> None:

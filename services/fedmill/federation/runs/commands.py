@@ -11,10 +11,10 @@ from sqlalchemy.exc import IntegrityError
 from fedmill.aggregation.editions import CURRENT
 from fedmill.federation import events, lookup, topics
 from fedmill.federation.access.tokens import ROOT, Caller
-from fedmill.federation.lookup import spec_of
+from fedmill.federation.closing import close_tasks
 from fedmill.federation.models import evaluations, inventory, retention
 from fedmill.federation.privacy import ancestry, ledger
-from fedmill.federation.rounds import clock
+from fedmill.federation.rounds import clock, transitions
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import home, lifecycle
 from fedmill.federation.runs.kinds import kind_of
@@ -23,7 +23,7 @@ from fedmill.federation.states import COMMANDS, RoundState, RunState
 from fedmill.federation.uploads import parts
 from fedmill.federation.uploads.spool import Upload
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import BLOB_COLUMNS, Json, Model, Round, Run
+from fedmill.storage.tables import BLOB_COLUMNS, Json, Model, Round, Run, Task
 from fedmill_client.errors import AlreadyExists, Conflict, Invalid
 
 
@@ -146,12 +146,22 @@ def close_round(tx: Transaction, run: Run, round: Round, shard_bytes: int) -> No
         raise Conflict(
             f"round {round.number} needs every site of the first round, or its sums would not agree"
         )
-    fewest = max(spec_of(run).aggregator.fewest_updates, 1)
-    if round.accepted < fewest:
-        raise Conflict(
-            f"round {round.number} has {round.accepted} updates, and its aggregator needs {fewest}"
-        )
+    protocol_of(run).require_closable(tx, run, round)
     protocol_of(run).close(tx, run, round)
+    lifecycle.after_round(tx, run, shard_bytes)
+
+
+def abandon_round(tx: Transaction, run: Run, round: Round, shard_bytes: int) -> None:
+    """Fails a round that has not ended, so that the next one trains anew."""
+    if round.state == RoundState.FAILED:
+        return
+    if round.state == RoundState.COMPLETED:
+        raise Conflict(f"round {round.number} has completed; to undo it, roll the run back")
+    if round.number != (oldest := run.ended_rounds + 1):
+        raise Conflict(f"rounds end in order, and round {oldest} has not ended yet")
+    transitions.fail(tx, run, round, "it was abandoned")
+    close_tasks(tx, run, Task.round == round.number)
+    retention.tidy(tx, run)
     lifecycle.after_round(tx, run, shard_bytes)
 
 

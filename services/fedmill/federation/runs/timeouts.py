@@ -11,9 +11,9 @@ from fedmill.storage.tables import Round, Run, now
 
 
 def apply_clock(store: Store, shard_bytes: int) -> None:
-    time_is_up = ((Round.deadline_at <= now()) & (~Round.overdue | (Round.draws > 0))) | (
-        Round.grace_at <= now()
-    )
+    # A secure round that has its threshold is past its offers, which alone the deadline is for.
+    past_deadline = (Round.deadline_at <= now()) & Round.threshold.is_(None)
+    time_is_up = (past_deadline & (~Round.overdue | (Round.draws > 0))) | (Round.grace_at <= now())
     late_rounds = select(Round.run_id).where(
         Round.ended_at.is_(None), Round.state == RoundState.OPEN, time_is_up
     )

@@ -113,7 +113,7 @@ class Spec(Method):
     @property
     def required_features(self) -> frozenset[str]:
         """What a client must know to be given a task, since it would otherwise send what it must not."""
-        needs: dict[str, object] = {"dp_steps": self.record_privacy}
+        needs: dict[str, object] = {"dp_steps": self.record_privacy, "secure": self.secure}
         return frozenset(feature for feature, is_needed in needs.items() if is_needed)
 
     @property

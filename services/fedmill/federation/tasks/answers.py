@@ -1,6 +1,6 @@
 """What sites send back: updates, reports, failures and word of their progress."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import select
 
@@ -11,7 +11,7 @@ from fedmill.federation.rounds import clock, steps
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import lifecycle
 from fedmill.federation.states import TaskKind, TaskState
-from fedmill.federation.tasks import assignment, standing
+from fedmill.federation.tasks import assignment, masked_uploads, standing
 from fedmill.federation.uploads.admission import BrokenContract, Figures, check_contract
 from fedmill.federation.uploads.spool import Upload
 from fedmill.storage.store import Transaction
@@ -35,6 +35,7 @@ class UpdateTerms:
     examples: int
     delta: bool
     share: bool
+    masked: bool = field(default=False, compare=False)
 
 
 def earlier_update(tx: Transaction, run: Run, task: Task, terms: UpdateTerms | None = None) -> Update | None:
@@ -46,6 +47,10 @@ def earlier_update(tx: Transaction, run: Run, task: Task, terms: UpdateTerms | N
         )
     if terms and task.kind == TaskKind.ANALYSE and (terms.delta or terms.share):
         raise Invalid("an analysis has no model, so its sums are neither a delta nor to be shared")
+    if terms:
+        masked_uploads.check_terms(run, terms.masked, terms.share)
+    if spec_of(run).secure:
+        return masked_uploads.earlier_upload(tx, run, task, terms.examples if terms else None)
     if task.state == TaskState.ANSWERED:
         return tx.get_one(Update, task.id)
     _require_open(run, task)
@@ -95,6 +100,7 @@ def accept_update(
     _count_call(run, task)
     events.record(tx, run, "update.accepted", round=round.number, site=task.site, sha256=update.sha256)
     clock.start_deadline(run, round)
+    protocol_of(run).on_update(tx, run, round, task)
     protocol_of(run).review(tx, run, round)
     if round.closed_at:
         lifecycle.after_round(tx, run, shard_bytes)

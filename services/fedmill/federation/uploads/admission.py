@@ -18,6 +18,8 @@ from fedmill_client.wire.header import PREFIX_BYTES, Header, Layout
 from fedmill_client.wire.metrics import check_metrics
 from fedmill_client.wire.patterns import matches, unmatched
 
+MAX_EXAMPLES = 10**15
+
 
 class BrokenContract(ContractViolation):
     """Carries the kinds of violation, to be counted."""
@@ -73,6 +75,10 @@ class UpdateAdmission:
     delta: bool
     _figures: str = field(init=False)
     """As text, which takes far less memory while the rest of the upload comes."""
+
+    @property
+    def limit(self) -> int:
+        return update_limit(self.layout)
 
     @property
     def figures(self) -> Figures:

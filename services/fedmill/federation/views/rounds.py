@@ -10,6 +10,7 @@ from sqlalchemy.orm import undefer
 from fedmill.federation import tally
 from fedmill.federation.rounds import sampling
 from fedmill.federation.states import RoundState, RunState
+from fedmill.federation.views import secure
 from fedmill.federation.views.base import (
     Digest,
     Metrics,
@@ -22,6 +23,7 @@ from fedmill.federation.views.base import (
     Window,
     page,
 )
+from fedmill.federation.views.secure import SecureRound
 from fedmill.storage import tables
 from fedmill.storage.store import Transaction
 
@@ -57,7 +59,8 @@ class Round(View):
     reason: Annotated[str | None, Field(examples=[None])]
     """Why it failed."""
     overdue: bool
-    """Its deadline passed while it was short of `min_updates`."""
+    """Its deadline passed while it was short of `min_updates`, or a secure round's phase is short after its wait."""
+    secure: SecureRound | None
     invited: list[str] | None
     """The sites that `sample` has drawn, while the round is open."""
     joined: int
@@ -97,6 +100,7 @@ def show(tx: Transaction, run: tables.Run, round: tables.Round) -> Round:
         run_state=round.run_state or run.state,
         completed_rounds=round.completed_rounds if round.ended_at else run.completed_rounds,
         invited=sampling.invited(tx, round) if round.draws and round.state == RoundState.OPEN else None,
+        secure=secure.show(tx, run, round),
         rejected=sum(round.rejections.values()),
         metrics=tally.means(round.tally),
         waiting_seconds=_seconds(round.opened_at, round.closed_at or round.ended_at),

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, bindparam, select, union_all
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.privacy import accounts
 from fedmill.federation.rounds import steps
+from fedmill.federation.rounds.phases import Phase
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.states import RoundState, TaskKind, TaskState
 from fedmill.federation.tasks import standing
@@ -38,6 +39,7 @@ _SETTING = (
         tables.Model.size,
         *site_spec.FROZEN,
         tables.Round.deadline_at,
+        tables.Round.secure_id,
     )
     .select_from(tables.Run)
     .outerjoin(
@@ -88,6 +90,8 @@ class Task(View):
     """Under `privacy` with the unit record, what the coordinator has charged this site in this run."""
     spec: Annotated[dict[str, Any], Field(examples=[{"name": "sepsis", "rounds": 20}])]
     """The run's spec as the task's round froze it, with no site's name or URI."""
+    secure_round: Annotated[str | None, Field(examples=[None])]
+    """The random id of the task's round, if that is secure."""
 
 
 class Failure(View):
@@ -130,6 +134,8 @@ class TaskRecord(View):
     examples: int | None
     metrics: Metrics | None
     extras: Values | None
+    phase: Phase | None
+    """In a secure round, the last phase in which the site sent its message."""
     counted_in: int | None
     """The round that holds its update. Under `async` it may be later than `round`."""
     created_at: datetime
@@ -163,6 +169,7 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
         id=task.uid,
         run=run.name,
         project=run.project,
+        secure_round=setting.secure_id,
         spec=site_spec.of_run(run) if task.round is None else site_spec.of_round(run, setting),
         rounds=setting.rounds or run.round_limit,
         model_sha256=setting.sha256,
@@ -210,6 +217,8 @@ def _records(tx: Transaction, tasks: Sequence[tables.Task]) -> list[TaskRecord]:
     reports = {
         row.task_id: row for row in tx.scalars(select(tables.Report).where(tables.Report.task_id.in_(ids)))
     }
+    offers = select(tables.Offer.task_id, tables.Offer.phase).where(tables.Offer.task_id.in_(ids))
+    phases = {row.task_id: row.phase for row in tx.execute(offers)}
     records = []
     for task in tasks:
         answer = updates.get(task.id) or reports.get(task.id)
@@ -224,6 +233,7 @@ def _records(tx: Transaction, tasks: Sequence[tables.Task]) -> list[TaskRecord]:
                 examples=answer and answer.examples,
                 metrics=answer and answer.metrics,
                 extras=answer and answer.extras,
+                phase=phases.get(task.id),
                 counted_in=updates[task.id].round if task.id in updates else None,
             )
         )

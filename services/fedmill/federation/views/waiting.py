@@ -15,9 +15,10 @@ from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
 from fedmill.federation.tasks import standing
 from fedmill.federation.tasks.standing import Standing
+from fedmill.federation.views import secure_waiting
 from fedmill.storage.outages import Dependency
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Evaluator, Job, Round, Run, Site, Task, Update, now
+from fedmill.storage.tables import Evaluator, Job, Round, Run, Site, Task, now
 
 MOST_NAMED = 100
 """Beyond this many sites, the sentence gives counts and reads no names."""
@@ -60,9 +61,11 @@ def _for_run(tx: Transaction, run: Run) -> str:
     round = live[0]
     if round.state == RoundState.AGGREGATING:
         return f"Round {round.number} has its {round.accepted:,} updates and {_for_worker(tx, run)}."
+    if round.threshold is not None:
+        return "; ".join(secure_waiting.clauses(tx, run, round, _span)) + "."
     parts = [
         f"Round {round.number} {'is overdue with' if round.overdue else 'has'} "
-        f"{round.accepted:,} of {round.updates_per_round:,} updates",
+        f"{round.answers:,} of {round.updates_per_round:,} {'offers' if round.phase else 'updates'}",
         *_for_sites(tx, run, round),
         *_for_absent(tx, run, round),
         *_for_clock(round),
@@ -95,7 +98,7 @@ def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:
     if not 0 < expected <= MOST_NAMED:
         return [f"{round.joined:,} sites have taken a task"]
     names = set(sampling.invited(tx, round) if round.draws else members) - absence.declined(tx, run)
-    names -= set(tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number)))
+    names -= set(tx.scalars(absence.answerers(round)))
     enrolled = set(tx.scalars(select(Site.name).where(Site.name.in_(names))))
     held = select(Task).where(Task.run_id == run.id, Task.ended_at.is_(None), Task.kind == kind.task_kind)
     tasks = {task.site: task for task in tx.scalars(held)}
@@ -145,7 +148,7 @@ def _for_absent(tx: Transaction, run: Run, round: Round) -> list[str]:
 
 
 def _for_clock(round: Round) -> list[str]:
-    if round.accepted >= round.min_updates:
+    if round.answers >= round.min_updates:
         ends = [instant for instant in (round.deadline_at, round.grace_at) if instant]
         return [f"it closes within {_span(min(ends))}"] if ends else []
     if round.min_updates < round.updates_per_round:

@@ -5,6 +5,7 @@ from fedmill.storage.tables.analyses import Analysis
 from fedmill.storage.tables.base import Json, Table, now
 from fedmill.storage.tables.jobs import Job, Worker
 from fedmill.storage.tables.models import Alias, Evaluation, Evaluator, Model, SideFile
+from fedmill.storage.tables.offers import Offer
 from fedmill.storage.tables.privacy import LedgerEntry, SiteAccount
 from fedmill.storage.tables.runs import Decline, Invitation, Round, Run
 from fedmill.storage.tables.tasks import Part, Report, Task, Update
@@ -26,6 +27,7 @@ __all__ = [
     "Json",
     "LedgerEntry",
     "Model",
+    "Offer",
     "Part",
     "Project",
     "Repeat",

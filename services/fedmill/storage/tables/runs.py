@@ -106,6 +106,14 @@ class Round(Table):
     bytes_uploaded: Mapped[Count]
     bytes_downloaded: Mapped[Count]
 
+    # Null, or zero, unless the round is secure.
+    secure_id: Mapped[str | None]
+    """Random, since a restored backup uses numbers again."""
+    phase: Mapped[str | None]
+    offered: Mapped[LaterCount]
+    threshold: Mapped[int | None]
+    """Set when the offers close."""
+
     base: Mapped[str | None]
     """The model that the aggregate is applied to; set when the round's jobs are queued."""
     shards: Mapped[Count]
@@ -127,6 +135,11 @@ class Round(Table):
     closed_at: Mapped[datetime | None]
     claimed_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+
+    @property
+    def answers(self) -> int:
+        """What its quorum counts: updates, or in a secure round offers."""
+        return self.accepted if self.phase is None else self.offered
 
     @property
     def awaits_job(self) -> bool:

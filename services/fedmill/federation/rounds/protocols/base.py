@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from datetime import timedelta
 
 from fedmill.federation import events
+from fedmill.federation.lookup import spec_of
 from fedmill.federation.rounds import absence, attendance, clock, sampling
 from fedmill.federation.spec import Spec
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Round, Run, Task, now
-from fedmill_client.errors import TooLate
+from fedmill_client.errors import Conflict, TooLate
 
 
 class RoundProtocol(ABC):
@@ -41,15 +42,18 @@ class RoundProtocol(ABC):
         """The site's latest task whose update is accepted but is in no model yet."""
         return None
 
+    def on_update(self, tx: Transaction, run: Run, round: Round, task: Task) -> None:  # noqa: B027
+        """Called when the task's update has been accepted, before ``review``."""
+
     def review(self, tx: Transaction, run: Run, round: Round) -> None:
         """Moves an open round on after an update, when a site is out, or when one of its times has passed."""
         time = clock.time_of(run)
-        has_quorum = round.accepted >= round.min_updates
+        has_quorum = round.answers >= round.min_updates
         if has_quorum and round.grace is not None and round.grace_at is None:
             round.grace_at = time + timedelta(seconds=round.grace)
         past_deadline = round.deadline_at is not None and round.deadline_at <= time
         past_grace = round.grace_at is not None and round.grace_at <= time
-        if round.accepted >= round.updates_per_round or (
+        if round.answers >= round.updates_per_round or (
             has_quorum
             and (
                 past_deadline or past_grace or round.overdue or absence.waits_only_for_absent(tx, run, round)
@@ -59,11 +63,19 @@ class RoundProtocol(ABC):
         elif past_deadline:
             if not round.overdue:
                 round.overdue = True
-                events.record(tx, run, "round.overdue", round=round.number, accepted=round.accepted)
+                events.record(tx, run, "round.overdue", round=round.number, accepted=round.answers)
             if round.draws:
                 sampling.draw(tx, run, round)
                 round.deadline_at = None
                 clock.start_deadline(run, round)
+
+    def require_closable(self, tx: Transaction, run: Run, round: Round) -> None:
+        """Raises ``Conflict`` unless an operator may close the open round with what it has."""
+        fewest = max(spec_of(run).aggregator.fewest_updates, 1)
+        if round.accepted < fewest:
+            raise Conflict(
+                f"round {round.number} has {round.accepted} updates, and its aggregator needs {fewest}"
+            )
 
     def close(self, tx: Transaction, run: Run, round: Round) -> None:
         """Hands the round over to be aggregated. A protocol with phases calls this after its last one."""
