@@ -14,6 +14,7 @@ from tests.support.stacks import Stack
 BODIES = {
     "copy_initial_model": {"run": "own-run"},
     "decline_run": {"reason": "no"},
+    "extend_run": {"rounds": 20},
     "roll_back_run": {"to": "v0"},
     "set_alias": {"model": "v0"},
     "request_evaluation": {"models": ["v0"]},

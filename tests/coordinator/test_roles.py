@@ -42,6 +42,8 @@ TABLE = {
     "POST /v1/runs/{run}/pause": LEADS,
     "POST /v1/runs/{run}/resume": LEADS,
     "POST /v1/runs/{run}/cancel": LEADS,
+    "POST /v1/runs/{run}/finish": LEADS,
+    "POST /v1/runs/{run}/extend": LEADS,
     "POST /v1/runs/{run}/rollback": LEADS,
     "PUT /v1/runs/{run}/models/initial": LEADS,
     "POST /v1/runs/{run}/models/initial": LEADS,

@@ -36,7 +36,7 @@ def set_sites(tx: Transaction, name: str, sites: Sequence[str] | Literal["*"], s
     if name == projects.DEFAULT:
         raise Conflict("the project 'default' always has every site; create another for a narrower circle")
     its_runs = select(Run).where(Run.project == name).order_by(Run.id).with_for_update(key_share=True)
-    with membership.following_project(tx, tx.scalars(its_runs).all(), shard_bytes):
+    with membership.following(tx, tx.scalars(its_runs).all(), shard_bytes):
         project.sites = listed
         events.record_for_project(tx, name, "project.changed", name=name, sites=sites[:MOST_NAMED])
     return project

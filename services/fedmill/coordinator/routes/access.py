@@ -6,7 +6,7 @@ from fastapi import Path
 from pydantic import Field
 
 from fedmill.coordinator import guard
-from fedmill.coordinator.call import ThisCall
+from fedmill.coordinator.call import TheSettings, ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, ExpiresIn, Paging
 from fedmill.coordinator.routes import projects
@@ -15,6 +15,7 @@ from fedmill.federation.access import sites, tokens
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.access.tokens import Role
 from fedmill.federation.names import Name
+from fedmill.federation.runs import membership
 from fedmill.federation.views import access as views
 from fedmill.federation.views import outages
 from fedmill.federation.views.base import Page, ProjectName, SiteName, View
@@ -106,9 +107,9 @@ async def rotate_token(call: ThisCall, name: TokenName, body: Rotation | None = 
 
 
 @router.delete("/tokens/{name}", **allow(Action.MANAGE_ACCESS))
-async def revoke_token(call: ThisCall, name: TokenName) -> views.Token:
-    """Revokes a token at once, also for a request that is waiting for a task."""
-    return views.Token.of(await call.write(lambda tx: tokens.revoke(tx, name)))
+async def revoke_token(call: ThisCall, settings: TheSettings, name: TokenName) -> views.Token:
+    """Revokes a token at once, also for a request that is waiting for a task. No run waits for a revoked site."""
+    return views.Token.of(await call.write(lambda tx: membership.revoke(tx, name, settings.shard_bytes)))
 
 
 @router.get("/whoami", **allow(Action.LOOK_AROUND))

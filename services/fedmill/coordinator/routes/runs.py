@@ -7,14 +7,15 @@ import fastapi
 from pydantic import Field, SkipValidation
 
 from fedmill.coordinator import guard
-from fedmill.coordinator.call import Call, ThisCall
+from fedmill.coordinator.call import Call, TheSettings, ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, Paging, RunName
 from fedmill.coordinator.routes import projects
 from fedmill.coordinator.routes.projects import OfProject
 from fedmill.federation.access.authorization import Action
-from fedmill.federation.runs import commands, home
+from fedmill.federation.runs import changes, commands, home, stopping
 from fedmill.federation.spec import Spec, SpecChanges
+from fedmill.federation.spec.fields import Positive
 from fedmill.federation.views import runs as views
 from fedmill.federation.views.base import Page
 from fedmill.federation.views.participation import RunOffer, RunOutline
@@ -35,6 +36,11 @@ _SPECS = {
     },
     "A fleet, sampled": {**_BASE, "sites": "*", "sample": 100, "min_updates": 80, "deadline": 600},
 }
+
+
+class Extension(Body):
+    rounds: Annotated[Positive, Field(examples=[40])]
+    """The new total."""
 
 
 class Rollback(Body):
@@ -79,13 +85,17 @@ async def get_run(call: ThisCall, run: RunName) -> views.Run:
 @router.patch("/runs/{run}", **allow(Action.MANAGE_RUNS))
 async def change_run(
     call: ThisCall,
+    settings: TheSettings,
     run: RunName,
     body: Annotated[SpecChanges, fastapi.Body(examples=[{"rounds": 40, "config": {"lr": 0.01}}])],
+    now: Annotated[bool, fastapi.Query(description="A lowered quorum holds for the open round too.")] = False,
 ) -> views.Run:
-    """Changes the rounds, config, quorum or deadline, from the next round on."""
-    changes = body.model_dump(exclude_unset=True)
-    prepared = await call.read_run(run, lambda _, row: commands.prepare_change(row, changes))
-    return await _steer(call, run, lambda tx, row: commands.change(tx, row, changes, prepared))
+    """Changes the rounds, config, quorum or deadline from the next round on, and the sites at once."""
+    keys = body.model_dump(exclude_unset=True)
+    prepared = await call.read_run(run, lambda _, row: changes.prepare(row, keys))
+    return await _steer(
+        call, run, lambda tx, row: changes.change(tx, row, keys, prepared, settings.shard_bytes, now=now)
+    )
 
 
 @router.delete("/runs/{run}", status_code=204, **allow(Action.MANAGE_RUNS))
@@ -116,6 +126,19 @@ async def resume_run(call: ThisCall, run: RunName) -> views.Run:
 async def cancel_run(call: ThisCall, run: RunName) -> views.Run:
     """Ends the run for good. The round under way fails, and the models stay."""
     return await _steer(call, run, lambda tx, row: commands.command(tx, row, "cancel"))
+
+
+@router.post("/runs/{run}/finish", **allow(Action.MANAGE_RUNS))
+async def finish_run(call: ThisCall, run: RunName) -> views.Run:
+    """Ends training now, with `latest` as the last model. The run is `finished` after its final evaluation."""
+    return await _steer(call, run, stopping.finish)
+
+
+@router.post("/runs/{run}/extend", **allow(Action.MANAGE_RUNS))
+async def extend_run(call: ThisCall, run: RunName, body: Extension) -> views.Run:
+    """Takes a finished run on to more rounds, with its optimizer's state and its privacy account."""
+    prepared = await call.read_run(run, lambda _, row: changes.prepare_extension(row, body.rounds))
+    return await _steer(call, run, lambda tx, row: changes.extend(tx, row, body.rounds, prepared))
 
 
 @router.post("/runs/{run}/rollback", **allow(Action.MANAGE_RUNS))

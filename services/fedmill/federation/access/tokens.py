@@ -181,6 +181,10 @@ def revoke(tx: Transaction, name: str) -> Token:
     return token
 
 
+def site_of(tx: Transaction, name: str) -> str | None:
+    return tx.scalar(select(Token.site).where(Token.name == name)) if is_storable(name) else None
+
+
 def of_project(tx: Transaction, project: str) -> list[str]:
     """The names of its tokens, which are locked."""
     return list(

@@ -18,7 +18,7 @@ from fedmill.federation.lookup import edition_of, spec_of
 from fedmill.federation.models import evaluations, inventory, retention
 from fedmill.federation.privacy import accounts
 from fedmill.federation.queue import Claim
-from fedmill.federation.rounds import clock, transitions
+from fedmill.federation.rounds import clock, scheduling, transitions
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.spec import Spec
 from fedmill.federation.states import RoundState
@@ -104,7 +104,7 @@ class Aggregate(JobKind[RoundInput, Blob | NewModel]):
         rounds = round, run.completed_rounds, protocol_of(run).tasks_outlive_rounds
         place = claim.stage, claim.item, round.shards
         return RoundInput(
-            spec_of(run),
+            scheduling.method_after(spec_of(run), next(one for one in models if one.name == round.base)),
             edition_of(run),
             *rounds,
             updates,

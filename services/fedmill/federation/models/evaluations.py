@@ -84,7 +84,7 @@ def awaited(tx: Transaction, run: Run) -> list[Evaluation]:
 
 def stop_waiting(tx: Transaction, run: Run) -> None:
     """The run has more to train after all, so what was its last model is so no longer."""
-    if run.is_finishing:
+    if run.is_finishing or run.ended_at:
         run.finish_by = None
         tx.execute(
             update(Evaluation).where(Evaluation.run_id == run.id, Evaluation.final).values(final=False)
@@ -142,6 +142,8 @@ def rescore(tx: Transaction, run: Run, model: Model) -> None:
 def reports_needed(tx: Transaction, run: Run, model: Model) -> int:
     """Before the model can be ``best``."""
     spec = spec_of(run)
+    if spec.best and spec.best.min_reports:
+        return spec.best.min_reports
     its_round = tx.get(Round, (run.id, model.round or 1)) if spec.follows_enrolment else None
     return (its_round or spec.quorum).min_updates
 

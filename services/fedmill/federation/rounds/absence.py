@@ -1,13 +1,20 @@
-"""Who is out of a run, having declined it or left its project, and whom a round can still wait for."""
+"""Who is out of a run, having declined it, been revoked or left its project, and whom a round can still wait for."""
 
 from collections.abc import Collection
 
 from sqlalchemy import Select, select
+from sqlalchemy.orm import aliased
 
 from fedmill.federation.access import sites
 from fedmill.federation.lookup import admits, members_of, spec_of
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Decline, Invitation, Offer, Round, Run, Site, Update
+from fedmill.storage.tables import Decline, Offer, Round, Run, Site, Token, Update
+
+_other = aliased(Token)
+_REVOKED = select(Token.site).where(
+    Token.revoked_at.is_not(None),
+    ~select(_other.id).where(_other.site == Token.site, _other.revoked_at.is_(None)).exists(),
+)
 
 
 def declined(tx: Transaction, run: Run) -> set[str]:
@@ -20,14 +27,24 @@ def removed(run: Run) -> frozenset[str]:
     return named - (members_of(run) or frozenset()) if named else frozenset()
 
 
+def revoked(tx: Transaction) -> set[str]:
+    """The sites all of whose tokens are revoked."""
+    return {site for site in tx.scalars(_REVOKED) if site}
+
+
+def out(tx: Transaction, run: Run) -> set[str]:
+    """The sites that the run admits, and that have declined it or are revoked."""
+    return {site for site in declined(tx, run) | revoked(tx) if admits(run, site)}
+
+
 def absent(tx: Transaction, run: Run) -> set[str]:
-    return declined(tx, run) | removed(run)
+    return out(tx, run) | removed(run)
 
 
 def among(tx: Transaction, run: Run, names: Collection[str]) -> set[str]:
     """Those of these sites that are out, whether or not the spec names them."""
-    out = declined(tx, run)
-    return {name for name in names if name in out or not admits(run, name)}
+    gone = out(tx, run)
+    return {name for name in names if name in gone or not admits(run, name)}
 
 
 def present(tx: Transaction, run: Run) -> set[str]:
@@ -36,7 +53,7 @@ def present(tx: Transaction, run: Run) -> set[str]:
     if spec_of(run).members is None:
         enrolled = frozenset(sites.with_access(tx))
         members = enrolled if members is None else enrolled & members
-    return set(members or ()) - declined(tx, run)
+    return set(members or ()) - out(tx, run)
 
 
 def answerers(round: Round) -> Select[str]:
@@ -47,26 +64,23 @@ def answerers(round: Round) -> Select[str]:
 
 def waits_only_for_absent(tx: Transaction, run: Run, round: Round) -> bool:
     """Whether the round is short because sites are out, and every other site has given its update."""
-    members = members_of(run)
-    if not run.declines and (members is None or len(members) >= round.updates_per_round):
+    if round.draws:
+        return round.answers >= round.invited and bool(absent(tx, run))
+    members, gone = members_of(run), out(tx, run)
+    if not gone and (members is None or len(members) >= round.updates_per_round):
         return False
     given = answerers(round)
-    if round.draws:
-        invited = select(Invitation.site).where(Invitation.run_id == run.id, Invitation.round == round.number)
-        return tx.scalar(invited.where(Invitation.site.not_in(given)).limit(1)) is None
     if members is None:
         others = sites.having_access().where(Site.name.not_in(given), Site.name.not_in(_declined(run)))
         return tx.scalar(others.limit(1)) is None
-    if round.answers + run.declines < len(members):
-        return False
-    return members <= {*tx.scalars(given), *declined(tx, run)}
+    return round.answers + len(gone) >= len(members) and members <= {*tx.scalars(given), *gone}
 
 
 def reach(tx: Transaction, run: Run, round: Round | None = None) -> int | None:
     """The most updates that this round, or a new one, can get. None if sites may yet be enrolled to fill it."""
     if (members := members_of(run)) is None:
         return None
-    able = set(members) - declined(tx, run)
+    able = set(members) - out(tx, run)
     if round and len(able) < round.min_updates:
         able.update(tx.scalars(answerers(round)))
     return len(able)

@@ -71,7 +71,11 @@ def forget(tx: Transaction, round: Round) -> None:
 
 def _invite_next(tx: Transaction, run: Run, round: Round, count: int) -> None:
     pool, seed = absence.present(tx, run).difference(invited(tx, round)), spec_of(run).seed
-    _invite(tx, round, heapq.nsmallest(count, pool, key=lambda site: lot(seed, round.number, site)))
+    _invite(
+        tx,
+        round,
+        heapq.nsmallest(count, pool, key=lambda site: lot(seed, round.number - run.rounds_cut, site)),
+    )
     tx.signal(topics.tasks_of(run.name))
 
 

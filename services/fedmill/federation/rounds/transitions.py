@@ -7,7 +7,7 @@ from sqlalchemy import update
 from fedmill.federation import events, queue, topics
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.privacy import accounts
-from fedmill.federation.rounds import attendance, sampling
+from fedmill.federation.rounds import attendance, sampling, scheduling
 from fedmill.federation.rounds.phases import Phase
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
@@ -17,6 +17,7 @@ from fedmill_client.wire.secure.messages import ROUND_ID_BYTES
 
 def open_next(tx: Transaction, run: Run) -> Round:
     spec = spec_of(run)
+    config = scheduling.next_config(tx, run)
     run.opened_rounds += 1
     sample = sampling.size(tx, run)
     round = Round(
@@ -28,7 +29,7 @@ def open_next(tx: Transaction, run: Run) -> Round:
         **spec.quorum_for(sample)._asdict(),
         deadline=spec.deadline,
         grace=spec.grace,
-        config=spec.config,
+        config=config,
     )
     if spec.secure:
         round.secure_id, round.phase = secrets.token_hex(ROUND_ID_BYTES), Phase.OFFER

@@ -1,4 +1,4 @@
-"""An operator's commands on a run: create, change, start, pause, roll back and delete."""
+"""An operator's commands on a run: create, start, pause, roll back and delete."""
 
 import secrets
 import uuid
@@ -9,7 +9,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
 from fedmill.aggregation.editions import CURRENT
-from fedmill.federation import events, lookup, topics
+from fedmill.federation import events, topics
 from fedmill.federation.access.tokens import ROOT, Caller
 from fedmill.federation.closing import close_tasks
 from fedmill.federation.models import evaluations, inventory, retention
@@ -38,24 +38,18 @@ class Prepared:
 
 def prepare(document: Any, project_sites: list[str] | None = None, revision: str | None = None) -> Prepared:
     """Slow for a private run, so hold no lock."""
-    spec = parse_spec(home.with_quorum(document, project_sites))
+    spec = parse_spec(home.with_quorum(document, project_sites), is_new=revision is None)
     return Prepared(spec, spec.affordable_rounds(spec.planned_rounds), revision)
-
-
-def prepare_change(run: Run, changes: Json) -> Prepared:
-    """A null restores a key's default."""
-    document = {key: value for key, value in (run.spec | changes).items() if value is not None}
-    return prepare(document, run.project_sites, run.revision)
 
 
 def create(tx: Transaction, prepared: Prepared, caller: Caller = ROOT) -> Run:
     project = home.find(tx, caller, prepared.spec.project, lock="share")
-    home.require_members(project, prepared.spec)
+    home.require_members(project.name, project.sites, home.named_sites(prepared.spec))
     spec = prepared.spec.model_copy(update={"project": project.name})
     if spec.seed is None:
         spec = spec.model_copy(update={"seed": secrets.randbits(32)})
     run = Run(name=spec.name, project=project.name, state=RunState.CREATED, edition=CURRENT.number)
-    _set_spec(run, spec, prepared.round_limit)
+    set_spec(run, spec, prepared.round_limit)
     tx.add(run)
     try:
         tx.flush()
@@ -63,20 +57,6 @@ def create(tx: Transaction, prepared: Prepared, caller: Caller = ROOT) -> Run:
         raise AlreadyExists(f"there is a run named {spec.name!r} already; choose another name") from None
     events.record(tx, run, "run.created")
     return run
-
-
-def change(tx: Transaction, run: Run, changes: Json, prepared: Prepared) -> None:
-    if run.ended_at:
-        raise Conflict(f"run {run.name!r} is {run.state}; start a new run from one of its models")
-    if prepared.revision != run.revision:
-        prepared = prepare_change(run, changes)
-    spec = prepared.spec
-    begun = run.completed_rounds + len(lookup.live_rounds(tx, run))
-    if spec.rounds is not None and spec.rounds < begun:
-        raise Conflict(f"rounds: {begun} are completed or under way, so it cannot be {spec.rounds}")
-    _set_spec(run, spec, prepared.round_limit if changes.get("rounds") else run.round_limit)
-    events.record(tx, run, "run.changed", changes=changes)
-    lifecycle.advance(tx, run)
 
 
 def set_initial(tx: Transaction, run: Run, upload: Upload, origin: Json | None = None) -> tuple[Model, bool]:
@@ -177,5 +157,5 @@ def remove(tx: Transaction, run: Run) -> None:
     tx.execute(delete(Run).where(Run.id == run.id))
 
 
-def _set_spec(run: Run, spec: Spec, limit: int) -> None:
+def set_spec(run: Run, spec: Spec, limit: int) -> None:
     run.spec, run.revision, run.round_limit = spec.model_dump(mode="json"), uuid.uuid4().hex, limit

@@ -1,5 +1,6 @@
 """The project that a new run goes into, and what that means for its spec."""
 
+from collections.abc import Set
 from typing import Any
 
 from fedmill.federation.access import projects
@@ -37,10 +38,13 @@ def with_quorum(document: Any, project_sites: list[str] | None) -> Any:
     return document | {"updates_per_round": len(project_sites)}
 
 
-def require_members(project: Project, spec: Spec) -> None:
-    named = spec.members or () if spec.sites == "*" else spec.sites
-    if project.sites is not None and (strangers := sorted(set(named).difference(project.sites))):
+def named_sites(spec: Spec) -> frozenset[str]:
+    return frozenset(spec.members or () if spec.sites == "*" else spec.sites)
+
+
+def require_members(project: str, its_sites: list[str] | None, named: Set[str]) -> None:
+    if its_sites is not None and (strangers := sorted(named - set(its_sites))):
         raise InvalidSpec(
-            f"sites: project {project.name!r} does not have {listing(strangers)}; "
-            f"its sites are {listing(project.sites, 10)}, and only an admin can add to them"
+            f"sites: project {project!r} does not have {listing(strangers)}; "
+            f"its sites are {listing(its_sites, 10)}, and only an admin can add to them"
         )

@@ -1,21 +1,21 @@
-"""Takes sites out of a run and back in: they decline it, or leave its project."""
+"""Takes sites out of a run and back in: they decline it, lose their token, or leave its spec or its project."""
 
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from fedmill.federation import events, lookup, topics
-from fedmill.federation.access import sites
+from fedmill.federation.access import sites, tokens
 from fedmill.federation.closing import close_tasks
 from fedmill.federation.models import evaluations
-from fedmill.federation.rounds import sampling
+from fedmill.federation.rounds import absence, sampling
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import lifecycle
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Decline, Run, Task, now
+from fedmill.storage.tables import Decline, Run, Task, Token, now
 
 EVENTS_A_DAY = 20
 MOST_NAMED = 100
@@ -47,8 +47,8 @@ def rejoin(tx: Transaction, run: Run, site: str) -> None:
 
 
 @contextmanager
-def following_project(tx: Transaction, runs: Sequence[Run], shard_bytes: int) -> Iterator[None]:
-    """Brings these locked runs into line with the change that the block makes to their project's sites."""
+def following(tx: Transaction, runs: Sequence[Run], shard_bytes: int) -> Iterator[None]:
+    """Brings these locked runs into line with the change that the block makes to their own or their project's sites."""
     before = [lookup.members_of(run) for run in runs]
     yield
     tx.flush()
@@ -58,10 +58,23 @@ def following_project(tx: Transaction, runs: Sequence[Run], shard_bytes: int) ->
         run.revision = uuid.uuid4().hex
         if (members := lookup.members_of(run)) is None:
             continue
-        if out := sorted(set(sites.enrolled(tx) if had is None else had) - members):
+        if members != had and (out := sorted(set(sites.enrolled(tx) if had is None else had) - members)):
             if not run.ended_at:
                 events.record(tx, run, "sites.removed", count=len(out), names=out[:MOST_NAMED])
             _take_out(tx, run, out, shard_bytes)
+
+
+def revoke(tx: Transaction, name: str, shard_bytes: int) -> Token:
+    """Revokes a token. If it was its site's last, no run waits for that site any longer."""
+    if (site := tokens.site_of(tx, name)) is None:
+        return tokens.revoke(tx, name)
+    # A site's request locks its run before its token, so this must too.
+    going = select(Run).where(Run.ended_at.is_(None)).order_by(Run.id).with_for_update(key_share=True)
+    its_runs = [run for run in tx.scalars(going).all() if lookup.admits(run, site)]
+    token = tokens.revoke(tx, name)
+    for run in its_runs if site in absence.revoked(tx) else ():
+        _take_out(tx, run, [site], shard_bytes)
+    return token
 
 
 def _take_out(tx: Transaction, run: Run, out: Collection[str], shard_bytes: int) -> None:

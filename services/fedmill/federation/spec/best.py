@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
-from fedmill.federation.spec.fields import STRICT, AnyCase
+from fedmill.federation.spec.fields import STRICT, AnyCase, Positive
 
 _LOSSES = frozenset("loss losses logloss mlogloss error errors err merror".split())  # noqa: SIM905
 _LOWER_IS_BETTER = _LOSSES | frozenset(
@@ -62,6 +62,10 @@ class Best(BaseModel):
     """A metric of the sites' reports."""
     mode: Annotated[Literal["max", "min"], AnyCase] = "max"
     """Whether the highest or the lowest value wins. Default: `min` for a loss, an error and their like."""
+    min_reports: Positive | None = None
+    """How many sites must have scored a model before it counts. Default: `min_updates`."""
+    patience: Positive | None = None
+    """Finish the run after this many scored models in a row with none better."""
 
     @model_validator(mode="before")
     @classmethod

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
-    BaseModel,
     Field,
     ValidationError,
     ValidationInfo,
@@ -18,15 +17,19 @@ from pydantic_core import PydanticKnownError
 from fedmill.aggregation.method import Method
 from fedmill.aggregation.method.rules.base import MAX_GRAM_UPDATES
 from fedmill.federation.names import NAME_RULE, Name, is_name
+from fedmill.federation.spec import schedule as schedules
 from fedmill.federation.spec.analysis import AnalysisKey, refuse_training_keys, with_defaults
 from fedmill.federation.spec.best import Best
 from fedmill.federation.spec.contract import Contract
 from fedmill.federation.spec.data import Data
+from fedmill.federation.spec.evaluate import Evaluate
 from fedmill.federation.spec.fields import STRICT, AnyCase, Config, Grace, Natural, Positive, Sample, Seconds
 from fedmill.federation.spec.problems import explain
 from fedmill.federation.spec.secure import MAX_UPDATES, SecureKey, method_problems, quorum_problems
 from fedmill.federation.spec.sites import Sites
 from fedmill_client.errors import InvalidSpec
+
+_NOT_IN_SITES = "data: {!r} has a URI but is not in sites; add it there or remove its URI"
 
 
 class Quorum(NamedTuple):
@@ -34,19 +37,6 @@ class Quorum(NamedTuple):
 
     updates_per_round: int
     min_updates: int
-
-
-class Evaluate(BaseModel):
-    """Has the sites that ask for evaluate tasks score models on their own data."""
-
-    model_config = STRICT
-
-    every: Positive = 1
-    """Score the model of every N-th completed round. The last model is always scored."""
-    cross_site: bool = False
-    """End with every site scoring `best`, `latest` and the local models that sites agreed to share."""
-    deadline: Seconds = 3600
-    """Seconds that the run waits for reports after its last round."""
 
 
 class Spec(Method):
@@ -86,6 +76,8 @@ class Spec(Method):
     """Under `async`, refuse an update that started more than this many versions ago. Default: no limit."""
     config: Config = Field(default={})
     """Handed to the sites as `task.config`."""
+    schedule: Annotated[dict[str, schedules.Schedule], Field(max_length=100)] = Field(default={})
+    """Numbers that change from round to round, by their paths: `config.NAME` or `optimizer.lr`."""
     local: list[str] = Field(default=[])
     """Patterns of tensors that never leave a site. They are in no model and no upload."""
     compression: Annotated[Literal["bf16", "int8"] | None, AnyCase] = None
@@ -107,7 +99,7 @@ class Spec(Method):
     def members(self) -> frozenset[str] | None:
         """The sites that it names, or None if any of its project may take part."""
         if self.data and self.data.sites is not None:
-            return self.data.sites
+            return self.data.sites if self.sites == "*" else self.data.sites.intersection(self.sites)
         return None if self.sites == "*" else frozenset(self.sites)
 
     @property
@@ -180,8 +172,8 @@ class Spec(Method):
         (most, fewest), sample = self.quorum, self.sample_size()
         if self.data and (odd := [site for site in self.data.sites or () if not is_name(site)]):
             return f"data: {odd[0][:80]!r} is not a valid name; {NAME_RULE}"
-        if self.members and self.sites != "*" and (strangers := self.members.difference(self.sites)):
-            return f"data: {min(strangers)!r} has a URI but is not in sites; add it there or remove its URI"
+        if self.data and self.data.sites and not self.members:
+            return _NOT_IN_SITES.format(min(self.data.sites))
         if not most:
             return 'updates_per_round: sites is "*", so say how many updates close a round, or set sample'
         pool = "have a URI in data" if self.data and self.data.sites is not None else "are listed"
@@ -203,6 +195,8 @@ class Spec(Method):
     def _combination_problem(self) -> str | None:
         if self.best and not self.evaluate:
             return "best: needs the sites' reports; add evaluate: {every: 1}"
+        if self.best and self.members and (self.best.min_reports or 0) > len(self.members):
+            return f"best.min_reports: is {self.best.min_reports}, but the run has {len(self.members)} sites"
         if self.is_async and self.sample:
             return "sample: under mode async any site may ask for a task at any time; remove one of the two"
         if self.max_staleness is not None and not self.is_async:
@@ -214,21 +208,7 @@ class Spec(Method):
         return None
 
 
-class SpecChanges(BaseModel):
-    """The keys that can change while a run lasts. They hold from the next round on; null restores a default."""
-
-    model_config = STRICT
-
-    rounds: Positive | None = None
-    config: Config | None = None
-    """Replaces the whole of `config`."""
-    updates_per_round: Positive | None = None
-    min_updates: Positive | None = None
-    deadline: Seconds | None = None
-    grace: Grace | None = None
-
-
-def parse_spec(document: Any) -> Spec:
+def parse_spec(document: Any, *, is_new: bool = True) -> Spec:
     """The spec, or an ``InvalidSpec`` that names the key and the remedy. Slow for a private run."""
     if not isinstance(document, dict):
         raise InvalidSpec("a spec is an object with at least the keys name, rounds and sites")
@@ -236,11 +216,18 @@ def parse_spec(document: Any) -> Spec:
         spec = Spec.model_validate(document)
     except ValidationError as error:
         raise InvalidSpec(explain(error.errors(), Spec)) from None
+    # A site that a change drops keeps its URI, so that it can come back.
+    if is_new and spec.data and (strangers := (spec.data.sites or set()) - (spec.members or set())):
+        raise InvalidSpec(_NOT_IN_SITES.format(min(strangers)))
     if spec.secure:
         for problem in (*method_problems(spec), *quorum_problems(spec.secure, *spec.quorum)):
             raise InvalidSpec(problem)
     if spec.analysis is not None:
         spec.analysis = with_defaults(spec.analysis, spec.data)
+    server_lr = None if spec.sums_uploads else spec.optimizer.model_dump().get("lr")
+    if unschedulable := schedules.problem(spec.schedule, spec.config, server_lr):
+        raise InvalidSpec(unschedulable)
+    spec.schedule = schedules.settled(spec.schedule, spec.planned_rounds)
     spec.settle_privacy(spec.planned_rounds)
     spec.check(**spec.quorum._asdict(), asynchronous=spec.is_async)
     return spec

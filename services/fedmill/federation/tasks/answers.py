@@ -9,7 +9,7 @@ from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory
 from fedmill.federation.rounds import clock, steps
 from fedmill.federation.rounds.protocols import protocol_of
-from fedmill.federation.runs import lifecycle
+from fedmill.federation.runs import lifecycle, stopping
 from fedmill.federation.states import TaskKind, TaskState
 from fedmill.federation.tasks import assignment, masked_uploads, standing
 from fedmill.federation.uploads.admission import BrokenContract, Figures, check_contract
@@ -135,6 +135,7 @@ def accept_report(tx: Transaction, run: Run, task: Task, examples: int, figures:
     events.record(tx, run, "report.accepted", model=model.name, site=task.site)
     evaluations.rescore(tx, run, model)
     _evaluation_answered(tx, run, task)
+    stopping.apply_patience(tx, run)
     return True
 
 

@@ -10,8 +10,8 @@ FROZEN = (Round.rounds, Round.config, Round.updates_per_round, Round.min_updates
 
 
 def of_round(run: Run, round: Any) -> dict[str, Any]:
-    """``round`` is a round, or a row with the columns of ``FROZEN``."""
-    frozen = {column.key: getattr(round, column.key) for column in FROZEN}
+    """``round`` is a round, or a row with ``as_opened`` and the columns of ``FROZEN``."""
+    frozen = {column.key: getattr(round, column.key) for column in FROZEN} | (round.as_opened or {})
     return site_spec_of(run) | frozen | ({"rounds": None} if spec_of(run).rounds is None else {})
 
 

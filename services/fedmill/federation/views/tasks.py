@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, bindparam, select, union_all
 
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.privacy import accounts
-from fedmill.federation.rounds import steps
+from fedmill.federation.rounds import scheduling, steps
 from fedmill.federation.rounds.phases import Phase
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.states import RoundState, TaskKind, TaskState
@@ -38,6 +38,7 @@ _SETTING = (
         tables.Model.sha256,
         tables.Model.size,
         *site_spec.FROZEN,
+        tables.Round.as_opened,
         tables.Round.deadline_at,
         tables.Round.secure_id,
     )
@@ -162,6 +163,7 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
     spec = spec_of(run)
     setting = tx.execute(_SETTING, {"run_id": run.id, "model": task.model, "round": task.round}).one()
     has_round = task.round is not None
+    config = setting.config if has_round else scheduling.scoring_config(tx, run, task.model)
     analysis = steps.progress(tx, run) if task.kind == TaskKind.ANALYSE else None
     round_deadline = None if protocol_of(run).tasks_outlive_rounds else setting.deadline_at
     return Task.of(
@@ -170,13 +172,13 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
         run=run.name,
         project=run.project,
         secure_round=setting.secure_id,
-        spec=site_spec.of_run(run) if task.round is None else site_spec.of_round(run, setting),
+        spec=site_spec.of_round(run, setting) if has_round else site_spec.of_run(run) | {"config": config},
         rounds=setting.rounds or run.round_limit,
         model_sha256=setting.sha256,
         model_size=setting.size,
         request=analysis.request if analysis and task.completed_rounds == run.completed_rounds else None,
         analysis_id=analysis.uid if analysis else None,
-        config=setting.config if has_round else spec.config,
+        config=config,
         deadline=round_deadline if has_round else run.finish_by,
         last_accepted=task.last_accepted or task.last_counted,
         frozen=spec.frozen,

@@ -97,7 +97,7 @@ def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:
     expected = round.invited if round.draws else len(members)
     if not 0 < expected <= MOST_NAMED:
         return [f"{round.joined:,} sites have taken a task"]
-    names = set(sampling.invited(tx, round) if round.draws else members) - absence.declined(tx, run)
+    names = set(sampling.invited(tx, round) if round.draws else members) - absence.out(tx, run)
     names -= set(tx.scalars(absence.answerers(round)))
     enrolled = set(tx.scalars(select(Site.name).where(Site.name.in_(names))))
     held = select(Task).where(Task.run_id == run.id, Task.ended_at.is_(None), Task.kind == kind.task_kind)
@@ -135,6 +135,7 @@ def _for_absent(tx: Transaction, run: Run, round: Round) -> list[str]:
         f"{listing(sorted(sites))} {'has' if len(sites) == 1 else 'have'} {what}"
         for sites, what in (
             (absence.declined(tx, run), "declined"),
+            (absence.revoked(tx) & (lookup.members_of(run) or set()), "been revoked"),
             (absence.removed(run), "left the project"),
         )
         if sites
@@ -142,7 +143,7 @@ def _for_absent(tx: Transaction, run: Run, round: Round) -> list[str]:
     if (reach := absence.reach(tx, run, round)) is not None and reach < round.min_updates:
         parts.append(
             f"its quorum of {round.min_updates:,} is out of reach, with at most {reach:,} to be had, "
-            "so lower the quorum and close this round by hand"
+            "unless the quorum is lowered for this round too"
         )
     return parts
 

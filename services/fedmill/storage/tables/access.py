@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import JSON, CheckConstraint, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from fedmill.storage.tables.base import Count, Created, Json, LaterCount, Serial, Table
+from fedmill.storage.tables.base import Count, Created, Json, LaterCount, Serial, Table, partial_index
 
 
 class Installation(Table):
@@ -39,7 +39,10 @@ class Project(Table):
 
 class Token(Table):
     __tablename__ = "tokens"
-    __table_args__ = (CheckConstraint("(role = 'site') = (site IS NOT NULL)", name="site_role"),)
+    __table_args__ = (
+        CheckConstraint("(role = 'site') = (site IS NOT NULL)", name="site_role"),
+        partial_index("ix_tokens_revoked", "site", where="revoked_at IS NOT NULL"),
+    )
 
     id: Mapped[Serial]
     name: Mapped[str] = mapped_column(unique=True)

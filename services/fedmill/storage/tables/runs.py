@@ -42,6 +42,12 @@ class Run(Table):
     """Of the engine, when the run was created."""
     round_limit: Mapped[int]
     """The spec's ``rounds``, or fewer if the privacy budget ends first. In an analysis, those known of so far."""
+    stop_reason: Mapped[str | None]
+    """Why ``round_limit`` was brought down to the rounds completed: by hand, or by ``best.patience``."""
+    rounds_cut: Mapped[LaterCount]
+    """Rounds that such a stop abandoned. Sampling skips their numbers, as if they had never opened."""
+    patient_after: Mapped[LaterCount]
+    """``best.patience`` counts only the models of later rounds."""
     completed_rounds: Mapped[Count]
     opened_rounds: Mapped[Count]
     ended_rounds: Mapped[Count]
@@ -92,6 +98,8 @@ class Round(Table):
     deadline: Mapped[float | None]
     grace: Mapped[float | None]
     config: Mapped[Json] = mapped_column(deferred=True)
+    as_opened: Mapped[Json | None]
+    """The settings that it opened with, if they were changed since. All of its sites are told those."""
 
     sample: Mapped[int | None]
     """How many sites each draw invites. Null in a round of the first release, whose spec says it."""

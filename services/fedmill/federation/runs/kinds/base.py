@@ -13,6 +13,8 @@ class RunKind(ABC):
 
     task_kind = TaskKind.TRAIN
     """Of the tasks in its rounds."""
+    has_set_rounds = False
+    """Whether it has a result after any number of rounds, so that it can be finished early and extended."""
 
     @abstractmethod
     def applies(self, spec: Spec) -> bool: ...

@@ -22,6 +22,8 @@ from fedmill_client.errors import Conflict
 
 
 class Training(RunKind):
+    has_set_rounds = True
+
     def applies(self, spec: Spec) -> bool:
         return True
 
@@ -47,7 +49,9 @@ class Training(RunKind):
         """The run waits until its last models have been scored."""
         spec = spec_of(run)
         notes = []
-        if run.round_limit < spec.planned_rounds:
+        if run.stop_reason:
+            notes.append(run.stop_reason)
+        elif run.round_limit < spec.planned_rounds:
             notes.append(exhaustion.note(tx, run))
         if spec.evaluate is not None:
             if run.finish_by is None:
