@@ -1,5 +1,6 @@
 """Round records and their exports."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
@@ -110,13 +111,16 @@ async def verify_round(call: ThisCall, run: RunName, number: RoundNumber) -> vie
 async def export_metrics(
     call: ThisCall, run: RunName, format: Annotated[Literal["jsonl", "csv", "mindspore"], Query()] = "jsonl"
 ) -> Response:
-    """One line for each round that has ended. `mindspore` gives the lines that MindSpore Federated's tools read."""
+    """One line for each round that has ended, with its model's `scores`.
+
+    `mindspore` gives the lines that MindSpore Federated's tools read.
+    """
 
     def export(tx: Transaction, row: Run) -> Response:
-        records = exports.ended_rounds(tx, row)
+        records, scores = exports.ended_rounds(tx, row), exports.scores(tx, row)
         if format == "csv":
-            return Response(exports.rounds_csv(records), media_type="text/csv")
-        line = exports.json_line if format == "jsonl" else exports.mindspore_line
+            return Response(exports.rounds_csv(records, scores), media_type="text/csv")
+        line = partial(exports.json_line, scores=scores) if format == "jsonl" else exports.mindspore_line
         return Response("".join(map(line, records)), media_type=JSON_LINES)
 
     return await call.read_run(run, export)

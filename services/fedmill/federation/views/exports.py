@@ -6,12 +6,16 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic_core import to_json
+from sqlalchemy import select
+
+from fedmill.federation import tally
 from fedmill.federation.states import RunState
 from fedmill.federation.views.base import Window
 from fedmill.federation.views.matrix import Matrix
 from fedmill.federation.views.rounds import Round, list_rounds
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Run
+from fedmill.storage.tables import Model, Run
 
 _NOT_EXPORTED = {"invited", "verification", "deadline_at"}
 _NESTED = {"rejections", "metrics", "measurements", "settings"}
@@ -26,8 +30,17 @@ def ended_rounds(tx: Transaction, run: Run, after: int = 0) -> Iterator[Round]:
         after = records[-1].number
 
 
-def json_line(round: Round) -> str:
-    return round.model_dump_json(exclude=_NOT_EXPORTED) + "\n"
+def scores(tx: Transaction, run: Run) -> dict[str | None, dict[str, float]]:
+    """The means of the reports on each model that has any."""
+    scored = select(Model.name, Model.tally).where(Model.run_id == run.id, Model.reports > 0)
+    return {name: tally.means(sums) for name, sums in tx.execute(scored)}
+
+
+def json_line(round: Round, scores: Mapping[str | None, Any] | None = None) -> str:
+    """Without ``scores`` it has no such key: a line that is written as its round ends would have none yet."""
+    line = round.model_dump(mode="json", exclude=_NOT_EXPORTED)
+    line |= {} if scores is None else {"scores": scores.get(round.model, {})}
+    return to_json(line).decode() + "\n"
 
 
 def mindspore_line(round: Round) -> str:
@@ -48,9 +61,16 @@ def mindspore_line(round: Round) -> str:
     return json.dumps(line) + "\n"
 
 
-def rounds_csv(rounds: Iterator[Round]) -> str:
-    """One row a round. Nested figures become columns such as ``metrics.loss``."""
-    rows = [dict(_flat(round.model_dump(mode="json", exclude=_NOT_EXPORTED))) for round in rounds]
+def rounds_csv(rounds: Iterator[Round], scores: Mapping[str | None, Any]) -> str:
+    """One row a round. Nested figures become columns such as ``metrics.loss``. Those of ``scores`` come last."""
+    rows = [
+        dict(
+            _flat(
+                round.model_dump(mode="json", exclude=_NOT_EXPORTED) | {"scores": scores.get(round.model, {})}
+            )
+        )
+        for round in rounds
+    ]
     return _csv([name for name in Round.model_fields if name not in _NOT_EXPORTED | _NESTED], rows)
 
 
@@ -85,7 +105,10 @@ def _flat(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _csv(first_columns: list[str], rows: Sequence[Mapping[str, Any]]) -> str:
-    columns = first_columns + sorted({key for row in rows for key in row}.difference(first_columns))
+    columns = first_columns + sorted(
+        {key for row in rows for key in row}.difference(first_columns),
+        key=lambda key: (key.startswith("scores."), key),
+    )
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_as_text, columns))
