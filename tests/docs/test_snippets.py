@@ -27,6 +27,14 @@ def with_a_sites_training_code(stack, _):
     return {"net": NET, "train": lambda net, lr: lr, "score": lambda net: 1.0, "data": [1, 2], "run": run}
 
 
+def with_a_private_run(stack, _):
+    fresh(stack, "sepsis", NET, privacy={"unit": "record", "max_epsilon": 8})
+    data = torch.utils.data.TensorDataset(torch.ones(8, 1), torch.ones(8, 1))
+    net = torch.nn.Linear(1, 1)
+    loader, optimizer = torch.utils.data.DataLoader(data, 8), torch.optim.SGD(net.parameters(), lr=0.1)
+    return {"net": net, "optimizer": optimizer, "loader": loader, "loss": torch.nn.functional.mse_loss}
+
+
 def with_a_run_under_way(stack, _):
     run = stack.new_run(rounds=5, sites=["a"], keep_updates=5, evaluate={})
     for _ in range(2):
@@ -58,6 +66,7 @@ def with_a_flower_client(stack, _):
 SCENES = {
     "README.md": with_a_sites_training_code,
     "docs/sdk.md": with_a_sites_training_code,
+    "docs/privacy.md": with_a_private_run,
     "docs/data.md": with_a_data_file,
     "docs/aggregation.md": with_model_files,
     "docs/moving-over.md": with_a_flower_client,

@@ -188,3 +188,23 @@ def test_a_damaged_account_is_never_taken_for_an_empty_one(embedded, tmp_path):
     next((tmp_path / "privacy").iterdir()).write_text("")
     with pytest.raises(Invalid, match="damaged"):
         client.next_task(run.name, wait=60)
+
+
+@pytest.mark.long
+def test_under_secure_the_steps_come_ahead_of_the_offer(embedded, tmp_path):
+    run = embedded.new_run(sites=(sites := new_sites(3)), secure=True, privacy=by_record())
+    tasks = [embedded.site(site, state_dir=tmp_path / site).next_task(run.name) for site in sites]
+    receipts = [task.submit(w(n, n), examples=1, dp_steps=times(n)) for n, task in enumerate(tasks, 1)]
+    assert all(receipt.accepted for receipt in receipts)
+    assert values_of(run) == pytest.approx([2, 2], abs=1e-5)
+    assert (charged(run), run.privacy().secure) == (dict(zip(sites, (100, 200, 300), strict=True)), True)
+    assert_agrees(run.round(1).measurements["epsilon"], [times(3)])
+
+
+@pytest.mark.long
+def test_a_simulation_ends_when_the_budgets_do():
+    import fedmill
+
+    spec = {"name": "short", "rounds": 9, "sites": ["a", "b"], "privacy": by_record(1.7)}
+    result = fedmill.simulate(spec, w(0), lambda task: task.submit(w(1), examples=1, dp_steps=STEPS))
+    assert [round.state for round in result.rounds] == ["completed", "completed", "failed"]

@@ -62,6 +62,13 @@ class StoredData:
         assert sorted(now) == sorted(then)
         assert_none(f"{name} differs" for name in then if not outcomes.is_same_tensor(then[name], now[name]))
 
+    def test_the_ledger_covers_the_runs_that_the_release_stored(self, opened, ended):
+        private = next(run for run in ended if run.name == "private")
+        runs = {run["run"]: run for run in opened.installation.admin.sites.privacy("a").runs}
+        assert (runs["private"]["unit"], runs["private"]["epsilon"]) == ("site", private.epsilon)
+        assert (runs["finished"]["private"], runs["finished"]["epsilon"]) == (False, None)
+        assert opened.installation.admin.runs.get("cancelled").privacy().ancestors == ["finished"]
+
     def test_a_private_run_goes_on_with_fresh_noise_of_its_own_size(self, ended):
         """The noise is secret, but it dwarfs the updates. Each bound lies over six standard errors out."""
         run = next(run for run in ended if run.name == "private")

@@ -31,7 +31,7 @@ def with_budgets(gate: Gate, task: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def charge(gate: Gate, task: TaskFields, update: Update) -> None:
     """Raises ``BudgetSpent`` if the update must not leave. The same tensors for the same task are charged once."""
-    unit = unit_of(task.get("spec") or {}) if task.kind == "train" else None
+    unit = unit_of(task.get("spec") or {})
     if unit == "site" and _rule(gate):
         _record(gate, task, unit, rounds_of(task["spec"], 1), task.id)
     elif unit == "record":

@@ -14,6 +14,7 @@ from fedmill.cli import (
     metrics,
     models,
     platform,
+    privacy,
     result,
     rounds,
     runs,
@@ -38,6 +39,7 @@ for command in (
     aggregate.aggregate,
 ):
     app.command(rich_help_panel="Run the platform")(command)
+access.sites.command("privacy")(privacy.ledger)
 app.add_typer(agent.agent, name="agent", rich_help_panel="Take part as a site")
 for name, group in {
     "sites": access.sites,
@@ -53,6 +55,7 @@ for command in (
     metrics.metrics,
     result.result,
     models.matrix,
+    privacy.privacy,
     rounds.verify,
     access.workers,
 ):

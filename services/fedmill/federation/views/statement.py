@@ -159,8 +159,7 @@ def _outside(tx: Transaction, run: tables.Run, undeclared: int) -> Iterator[str]
     newest = select(tables.Round.tally).where(tables.Round.run_id == run.id, tables.Round.accepted > 0)
     names = listing(tx.scalar(newest.order_by(tables.Round.number.desc()).limit(1)) or {}, 10)
     yield f"The updates' metrics and extras{f' (the latest metrics: {names})' if names else ''}."
-    if spec.evaluate or run.evaluators:
-        yield "Evaluation reports, and the choice of the best model by them."
+    yield "Any evaluation reports, and the choice of the best model by them."
     yield "The text of failures, progress and declines, and any choice that an operator made by these figures."
     if spec.site_privacy and not spec.secure:
         yield "The rounds' measurements, such as how many deltas were clipped."

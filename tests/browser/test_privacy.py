@@ -1,0 +1,21 @@
+from playwright.sync_api import expect
+
+from tests.privacy.reference import STEPS, by_record, new_sites
+
+
+def test_the_statement_and_the_ledger(tab, embedded):
+    (site,) = new_sites(1)
+    plain, run = embedded.new_run(sites=[site]), embedded.new_run(sites=[site], privacy=by_record())
+    embedded.play(plain, {site: [1, 1]})
+    embedded.play(run, {site: [1, 1]}, dp_steps=STEPS, metrics={"<b>loss</b>": 1})
+    plain.delete()
+    page = tab.open(embedded.url, f"sites/{site}")
+    expect(tab.card("Runs").get_by_role("row", name=plain.name)).to_contain_text("deleteddefaultno guarantee")
+    expect(tab.card("Total")).to_contain_text("For each record, over 1 run")
+    tab.follow(run.name)
+    expect(tab.card("Guarantee")).to_contain_text(run.privacy().guarantee)
+    expect(tab.card("Who is trusted")).to_contain_text("cannot check")
+    expect(tab.card("Outside the guarantee")).to_contain_text("<b>loss</b>")
+    expect(tab.card("Mechanisms").get_by_role("cell")).to_contain_text([site, "1.", "1.1", "0.02", "100"])
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
