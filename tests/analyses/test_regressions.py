@@ -283,3 +283,41 @@ def test_a_site_declines_sums_that_would_hold_a_small_count():
         fit("gaussian", study.but(z=2.5 * (np.arange(2000) == 7)), min_cell=5)
     with pytest.raises(PolicyError, match="fewer than 7 complete rows"):
         fit("gaussian", cohort(60), ["x"], min_cell=5)
+
+
+def has_no_finite_estimate(model, x, y, days, site):
+    """Whether some direction helps a row and harms none, by linear programming (Albert and Anderson, 1984)."""
+    from scipy.optimize import linprog
+
+    terms, level = np.column_stack([np.ones(len(x)), x]), {}
+    if model == "binomial":
+        helped = terms * np.where(y, 1, -1)[:, None]
+    elif model == "poisson":
+        helped, level = -terms[y == 0], {"A_eq": terms[y > 0], "b_eq": np.zeros((y > 0).sum())}
+    else:
+        dead, at_risk = np.nonzero(y[:, None] & (days >= days[:, None]) & (site == site[:, None]))
+        helped = terms[dead] - terms[at_risk]
+    helped = helped / np.abs(helped).max(axis=1, keepdims=True).clip(1e-300)
+    return linprog(-helped.sum(axis=0), -helped, np.zeros(len(helped)), **level, bounds=(-1e3, 1e3)).fun < -1e-3
+
+
+@pytest.mark.long
+@iterative
+def test_separation_is_reported_exactly_when_there_is_no_finite_estimate(model):
+    verdicts = []
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        x = np.column_stack([random.lognormal(0, 3, 30), np.arange(30) < 3, random.standard_cauchy(30)])
+        risk = np.clip(x @ random.normal(size=3), -30, 8)
+        died, visits = random.random(30) < 1 / (1 + np.exp(-risk)), random.poisson(np.exp(risk - 1))
+        days = np.ceil(10 * random.exponential(np.exp(-risk)))
+        study = Study.of({**dict(zip("abc", x.T, strict=True)), "died": died, "visits": visits, "days": days})
+        try:
+            verdict = "converged" if fit(model, study, "abc", ring=True).result["converged"] else "neither"
+        except AnalysisError as error:
+            verdict = error.reason
+        if verdict != "constant":
+            separated = has_no_finite_estimate(model, x, visits if model == "poisson" else died, days, study.site)
+            assert verdict == ("separation" if separated else "converged"), seed
+            verdicts.append(verdict)
+    assert min(verdicts.count("separation"), verdicts.count("converged")) >= 5

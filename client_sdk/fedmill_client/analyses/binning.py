@@ -10,6 +10,7 @@ from fedmill_client.analyses.sketch import Sketch
 from fedmill_client.analyses.table import Field, Floats, Integers, Table
 from fedmill_client.analyses.trees import Tree
 
+MOST_WINDOWS = 1025
 _FEW_ROWS = 1024
 _CANDIDATES_A_BIN = 8
 

@@ -25,20 +25,20 @@ def even_edges(low: float, high: float, bins: int, whole: bool) -> list[float]:
     least = max((high - low or size or 1) / bins, size * 1e-14, 1 if whole else 0)
     if whole and low == high:
         least = max(1, size * 1e-14)
-    for width in _round_widths(Decimal(repr(least)), whole):
+    widths, spare = _round_widths(Decimal(repr(least)), whole), -1
+    while spare < 0:
+        width = next(widths)
         first = math.floor(Decimal(repr(low)) / width)
         spare = first + bins - 1 - math.floor(Decimal(repr(high)) / width)
-        if spare >= 0:
-            first = max(first - spare // 2, 0) if low >= 0 else first - spare // 2
-            return [float((first + index) * width) for index in range(bins + 1)]
-    raise AssertionError
+    first = max(first - spare // 2, 0) if low >= 0 else first - spare // 2
+    return [float((first + index) * width) for index in range(bins + 1)]
 
 
 def _round_widths(least: Decimal, whole: bool) -> Iterator[Decimal]:
     for power in count(least.adjusted() - 1):
         for digits in (10, 15, 20, 25, 30, 40, 50, 60, 80):
             width = Decimal(digits).scaleb(power)
-            if width >= least and not (whole and width % 1 if power < 0 else False):
+            if width >= least and (not whole or width == int(width)):
                 yield width
 
 

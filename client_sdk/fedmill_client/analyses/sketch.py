@@ -7,7 +7,8 @@ The first cuts are the powers of ten. Later ones are round decimals, on which ti
 
 import math
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Sequence
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
@@ -15,8 +16,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fedmill_client.analyses.base import AnalysisError
+from fedmill_client.analyses.base import AnalysisError, Sum
 from fedmill_client.analyses.table import Field, Floats
+from fedmill_client.errors import Invalid
 
 Grain = Literal["whole", "float32", "float64"]
 """Which values can occur, so that a search ends when it has found one."""
@@ -45,6 +47,13 @@ def grain_of(field: Field) -> Grain:
 def cuts_for(windows: int) -> int:
     """How many cuts each of this many windows gets."""
     return min(MOST_CUTS, max(8, _CUTS_A_ROUND // max(1, windows)))
+
+
+def layout(searched: Sequence[Hashable], count: int, most_windows: int) -> Sum:
+    """The answer to windows in these sketches, unless they make a finer grid than a search needs."""
+    if count > MOST_CUTS or max(Counter(searched).values(), default=0) > most_windows:
+        raise Invalid("the request has more cuts than the spec allows")
+    return Sum("int64", (len(searched), 2, count))
 
 
 def cuts(window: Sequence[float], count: int, grain: Grain) -> Floats:

@@ -3,7 +3,8 @@
 A field's table, with all its margins, is a flow network: each count is an edge, and each sum is a node at which
 what comes in goes out (Cox, "Network models for complementary cell suppression", 1995). A blank is safe if it lies
 on a cycle of blanks round which one row can be moved, leaving each at 1 or more, since a second table then fits all
-that is shown. Each small count gets the cheapest such cycle. Zeros are shown.
+that is shown. Each small count gets the cheapest such cycle. Zeros are shown,
+unless some count has no cycle. Then the secret groups are wholly blank or, if that is not enough, the whole table.
 
 A group's number of rows is the same for every field, so the groups whose size is secret are chosen once. Every
 field's table must then let a row move between them.
@@ -43,15 +44,16 @@ def with_margins(table: NDArray[Any]) -> NDArray[Any]:
 
 def blanks(counts: NDArray[Any], min_cell: int, secret: Sequence[int]) -> Mask:
     """Which of the counts of ``with_margins`` to blank. Its last group is that of no group, and is never shown."""
-    network = _Network(counts, min_cell)
     secret = [group for group in secret if counts[group, -2:].any()]
-    safe = all(network.hide(network.route(("size", group), ("size", secret[0]))) for group in secret[1:])
-    if not (safe and all(network.protect(edge) for edge in network.edges if edge.value < min_cell)):
-        return np.ones(counts.shape, bool)
-    hidden = np.zeros(counts.shape, bool)
-    for edge in network.edges:
-        hidden[edge.place] = edge.hidden
-    return hidden
+    for wholly_blank in ((), secret):
+        network = _Network(counts, min_cell, wholly_blank)
+        moves = [network.allow_move(secret[0], group) for group in secret[1:]]
+        if all(map(network.protect, [*moves, *(edge for edge in network.edges if 0 < edge.value < min_cell)])):
+            hidden = np.zeros(counts.shape, bool)
+            for edge in network.edges:
+                hidden[edge.place] = edge.hidden
+            return hidden
+    return np.ones(counts.shape, bool)
 
 
 @dataclass(eq=False)
@@ -62,15 +64,19 @@ class _Edge:
     value: int
     cost: float
     hidden: bool
+    least: int = 1
+    """The lowest value that a reader must think possible if it is blank."""
     safe: bool = False
 
 
 class _Network:
-    def __init__(self, counts: NDArray[Any], min_cell: int) -> None:
+    def __init__(self, counts: NDArray[Any], min_cell: int, wholly_blank: Sequence[int]) -> None:
         self.edges: list[_Edge] = []
         self._at: dict[Node, list[_Edge]] = defaultdict(list)
         everyone, missing, count = len(counts) - 1, counts.shape[1] - 2, counts.shape[1] - 1
-        for row, column in np.argwhere(counts).tolist():
+        usable = counts > 0
+        usable[list(wholly_blank)] = True
+        for row, column in np.argwhere(usable).tolist():
             if row == everyone:
                 tail = ("column", column)
                 head = ("column", count) if column < missing else ("rows", 0)
@@ -82,28 +88,33 @@ class _Network:
             # A reader misses a margin more than a cell, and a large count more than a small one.
             cost = (8 if column == count else 1) * (3 if row == everyone else 1) + value / counts.max()
             edge = _Edge((row, column), tail, head, value, cost, value < min_cell or row == everyone - 1)
-            self.edges.append(edge)
-            self._at[tail].append(edge)
-            self._at[head].append(edge)
+            if row in wholly_blank:
+                edge.hidden, edge.least = True, 0
+            self.edges.append(self._linked(edge))
+
+    def allow_move(self, source: int, target: int) -> _Edge:
+        """An edge that stands for one row leaving a secret group for another."""
+        return self._linked(_Edge((0, 0), ("size", source), ("size", target), 1, 0, hidden=True))
+
+    def _linked(self, edge: _Edge) -> _Edge:
+        self._at[edge.tail].append(edge)
+        self._at[edge.head].append(edge)
+        return edge
 
     def protect(self, edge: _Edge) -> bool:
+        """Blanks a cycle through the edge, if there is one."""
         if edge.safe:
             return True
         routes = [self.route(edge.head, edge.tail, edge)]
-        if edge.value > 1 and (routes[0] is None or _cost(routes[0])):
+        if edge.value > edge.least and (routes[0] is None or _cost(routes[0])):
             routes.append(self.route(edge.tail, edge.head, edge))
         cycles = [[edge, *route] for route in routes if route is not None]
         cycle = min(cycles, key=_cost, default=None)
         for member in cycle or ():
-            member.safe = True
-        return self.hide(cycle)
+            member.safe = member.hidden = True
+        return cycle is not None
 
-    def hide(self, route: list[_Edge] | None) -> bool:
-        for edge in route or ():
-            edge.hidden = True
-        return route is not None
-
-    def route(self, start: Node, goal: Node, barred: _Edge | None = None) -> list[_Edge] | None:
+    def route(self, start: Node, goal: Node, barred: _Edge) -> list[_Edge] | None:
         """The cheapest way to move one row, by Dijkstra's method. Against an edge, it takes one from that count."""
         queue: list[tuple[float, int, Node]] = [(0, 0, start)]
         best: dict[Node, tuple[float, list[_Edge]]] = {start: (0, [])}
@@ -114,7 +125,7 @@ class _Network:
             for edge in self._at[node] if spent == best[node][0] else ():
                 other = edge.head if edge.tail == node else edge.tail
                 cost = spent if edge.hidden else spent + edge.cost
-                usable = edge is not barred and (edge.tail == node or edge.value > 1)
+                usable = edge is not barred and (edge.tail == node or edge.value > edge.least)
                 if usable and (other not in best or cost < best[other][0]):
                     best[other] = cost, [*best[node][1], edge]
                     heapq.heappush(queue, (cost, len(best[other][1]), other))

@@ -58,6 +58,9 @@ def best_split(histograms: Sequence[Floats], nominal: Sequence[bool], least_gain
         cut = 2 * len(order) - 1 - place if gaps_left else place + 1
         rule = sorted(order[cut:].tolist()) if nominal[feature] else cut
         best = Split(float(gains[place]), feature, rule, gaps_left, lefts[:, place])
+        if rule == []:
+            # Only gaps go right. XGBoost loads no empty list, so the sides change places.
+            best = best._replace(rule=list(range(len(order))), gaps_left=True, left=rights[:, place])
     return best
 
 

@@ -20,6 +20,7 @@ from fedmill_client.analyses.options import Options
 from fedmill_client.analyses.sketch import Sketch
 from fedmill_client.analyses.table import Floats, Table
 from fedmill_client.analyses.types.glm import FAMILIES
+from fedmill_client.errors import Invalid
 
 _OBJECTIVES = {"binary": ("binomial", "binary:logistic"), "regression": ("gaussian", "reg:squarederror")}
 _BIN_STEPS = 12
@@ -63,13 +64,14 @@ class BoostedTrees(Analysis[Binned]):
     def layout(self, request: Json) -> dict[str, Sum]:
         if request["step"] == "grow":
             sizes = self._sizes(request["cuts"])
-            if any(sizes[index] > self.bins + 1 for index in self._numeric):
-                raise ValueError("the request has more bins than the spec")
+            if any(sizes[i] > self.bins + 1 for i in self._numeric) or len(request["tree"]) >= 2**self.depth:
+                raise Invalid("the request has more bins or a larger tree than the spec allows")
             return {
                 "histograms": Sum("float64", (len(request["nodes"]), 2, sum(sizes))),
                 "loss": Sum("float64", (1,)),
             }
-        layout = {"windows": Sum("int64", (len(request["windows"]), 2, request["points"]))}
+        searched = [window[0] for window in request["windows"]]
+        layout = {"windows": sketch.layout(searched, request["points"], binning.MOST_WINDOWS)}
         if request["step"] == "count":
             layout["rows"], layout["outcome"] = Sum("int64", (2,)), Sum("float64", (2,))
             layout["blurred"] = Sum("int64", (len(self.predictors),))

@@ -58,7 +58,8 @@ class Statistics(Analysis[Cohort]):
 
     def layout(self, request: Json) -> dict[str, Sum]:
         fields, step = len(self._numeric), request["step"]
-        layout = {"windows": Sum("int64", (len(request.get("windows", ())), 2, request.get("cuts", 0)))}
+        searched = [tuple(window[:2]) for window in request.get("windows", ())]
+        layout = {"windows": sketch.layout(searched, request.get("cuts", 0), 6 * (len(self.quantiles) + 2))}
         if step == "count":
             cells = sum(len(field.levels) + 1 if field.levels else 2 for field in self.fields)
             layout["sizes"] = Sum("int64", (self._groups,))
@@ -181,10 +182,10 @@ class Statistics(Analysis[Cohort]):
         offsets = centers - origins + shifts
         overall = (sizes[:, :-1] * offsets).sum(axis=1, keepdims=True) / np.maximum(sizes[:, -1:], 1)
         pooled = (squares + sizes[:, :-1] * (offsets - overall) ** 2).sum(axis=1)
-        return {
-            "means": np.hstack([centers + shifts, origins + overall]).tolist(),
-            "deviations": np.sqrt(np.column_stack([squares, pooled]) / np.maximum(sizes - 1, 1)).tolist(),
-        }
+        means = np.hstack([centers + shifts, origins + overall])
+        deviations = np.sqrt(np.column_stack([squares, pooled]) / np.maximum(sizes - 1, 1))
+        deviations[deviations < 1e-21 * np.abs(means)] = 0  # What rounding leaves of a constant.
+        return {"means": means.tolist(), "deviations": deviations.tolist()}
 
     def _refined(self, request: Json, state: Json, sums: Sums) -> list[list[Sketch]]:
         counts: dict[tuple[int, int], dict[float, Any]] = defaultdict(dict)
