@@ -51,14 +51,22 @@ def main() -> None:
     arguments = parser.parse_args()
     data, declared = cohort(arguments.rows, arguments.fields)
     predictors = [name for name in data if name not in ("days", "died")]
-    print(f"{arguments.rows} rows of {len(data)} fields: {sum(a.nbytes for a in data.values()) / 1e6:.0f} MB\n")
+    print(
+        f"{arguments.rows} rows of {len(data)} fields: {sum(a.nbytes for a in data.values()) / 1e6:.0f} MB\n"
+    )
     tables.heading("Type", "Rounds", "Median round", "Slowest round", "Added memory", "Largest answer")
     for options in [
         {"type": "statistics", "by": "arm"},
         {"type": "glm", "family": "binomial", "outcome": "died", "predictors": predictors},
         {"type": "kaplan_meier", "time": "days", "event": "died", "by": "arm"},
         {"type": "cox", "time": "days", "event": "died", "predictors": predictors},
-        {"type": "boosted_trees", "objective": "binary", "outcome": "died", "predictors": predictors, "trees": 5},
+        {
+            "type": "boosted_trees",
+            "objective": "binary",
+            "outcome": "died",
+            "predictors": predictors,
+            "trees": 5,
+        },
     ]:
         seconds, largest = measure(options, data, declared)
         tracemalloc.start()  # It slows every allocation, so memory gets a run of its own.
@@ -66,7 +74,9 @@ def main() -> None:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         times = (f"{value:.2f} s" for value in (statistics.median(seconds), max(seconds)))
-        tables.row(f"`{options['type']}`", len(seconds), *times, f"{peak / 1e6:.0f} MB", f"{largest / 1e3:.0f} kB")
+        tables.row(
+            f"`{options['type']}`", len(seconds), *times, f"{peak / 1e6:.0f} MB", f"{largest / 1e3:.0f} kB"
+        )
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ def _stored(document):
 def _sent(array, ring):
     if not ring or array.dtype == np.int64:
         return array
-    assert (np.abs(array) < 1e37).all()
+    assert (np.abs(array) < 2.0**118).all()
     return np.round(array * 2.0**128) / 2.0**128
 
 

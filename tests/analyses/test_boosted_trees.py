@@ -12,13 +12,23 @@ from tests.analyses.studies import Study, play
 def forest(study, objective, outcome, **options):
     predictors = [name for name in study.columns if name != outcome]
     settings = {"trees": 20, "depth": 3, "lr": 0.2, "bins": 256, **options}
-    return {"type": "boosted_trees", "objective": objective, "outcome": outcome, "predictors": predictors, **settings}
+    return {
+        "type": "boosted_trees",
+        "objective": objective,
+        "outcome": outcome,
+        "predictors": predictors,
+        **settings,
+    }
 
 
 def cohort(rows=1500):
     """With gaps that tell of the outcome, and so few values that each has its own bin."""
     random = np.random.default_rng(0)
-    dose, ward, male = random.integers(0, 20, rows) / 10, random.choice(list("abcde"), rows), random.random(rows) < 0.5
+    dose, ward, male = (
+        random.integers(0, 20, rows) / 10,
+        random.choice(list("abcde"), rows),
+        random.random(rows) < 0.5,
+    )
     risk = np.sin(3 * dose) + np.isin(ward, ["b", "d"]) * dose - male
     return Study.of(
         {
@@ -61,7 +71,9 @@ def test_with_the_same_bins_each_prediction_is_xgboosts(objective):
     result = play(analysis, study).result
     ours, theirs = predictions(result, analysis, study, study)
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
-    assert any(tree["categories"] for tree in result["model"]["learner"]["gradient_booster"]["model"]["trees"])
+    assert any(
+        tree["categories"] for tree in result["model"]["learner"]["gradient_booster"]["model"]["trees"]
+    )
     assert result["categories"] == {"ward": list("abcde")}
 
 

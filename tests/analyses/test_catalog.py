@@ -79,7 +79,10 @@ def test_a_site_answers_no_more_steps_and_no_finer_grid_than_it_allows():
     data = {"days": np.arange(9), "died": np.ones(9, bool), "age": np.arange(9.0)}
     site = Participant(load_analysis(CURVES, DECLARED), data, Limits(max_grid=100))
     assert site.answer({"step": "count", "ticks": 100}, step=2)["counts"].sum() == 9
-    for request, step, key in [({"step": "range"}, 3, "max_steps"), ({"step": "count", "ticks": 101}, 2, "max_grid")]:
+    for request, step, key in [
+        ({"step": "range"}, 3, "max_steps"),
+        ({"step": "count", "ticks": 101}, 2, "max_grid"),
+    ]:
         with pytest.raises(PolicyError) as raised:
             site.answer(request, step)
         assert raised.value.key == key
@@ -132,7 +135,9 @@ def test_a_plugin_adds_a_type(plugins):
         play({"type": "rate", "time": "days", "event": "died"}, study, min_cell=5)
 
 
-@pytest.mark.parametrize(("name", "words"), [("absent", "cannot be loaded"), ("bare", "that defines advance")])
+@pytest.mark.parametrize(
+    ("name", "words"), [("absent", "cannot be loaded"), ("bare", "that defines advance")]
+)
 def test_a_broken_plugin_is_refused(plugins, name, words):
     with pytest.raises(InvalidSpec, match=words):
         load_analysis(name, DECLARED)

@@ -11,7 +11,9 @@ CURVE = {"type": "kaplan_meier", "time": "time", "event": "died"}
 
 
 def follow(times, died=True, **columns):
-    return Study.of({"time": np.array(times), "died": np.broadcast_to(died, len(times)).astype(bool), **columns})
+    return Study.of(
+        {"time": np.array(times), "died": np.broadcast_to(died, len(times)).astype(bool), **columns}
+    )
 
 
 @pytest.mark.long
@@ -49,12 +51,20 @@ def test_the_least_and_the_greatest_time_are_shown_only_if_many_share_them():
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_time_on_a_step_stays_on_it(dtype):
     study = follow(np.array([0, 0.3, 0.7, 1.1, 1.1001], dtype))
-    assert play({**CURVE, "step": 0.1, "min_cell": 0}, study).result["curves"]["all"]["times"] == [0, 0.3, 0.7, 1.1, 1.2]
+    assert play({**CURVE, "step": 0.1, "min_cell": 0}, study).result["curves"]["all"]["times"] == [
+        0,
+        0.3,
+        0.7,
+        1.1,
+        1.2,
+    ]
 
 
 def test_a_group_with_no_rows_has_an_empty_curve_and_no_part_in_the_test():
     study = follow(np.arange(1, 41), arm=np.repeat(["b", "c"], 20))
-    wider = play({**CURVE, "by": "arm"}, study, {"arm": {"dtype": "string", "categories": list("abc")}}).result
+    wider = play(
+        {**CURVE, "by": "arm"}, study, {"arm": {"dtype": "string", "categories": list("abc")}}
+    ).result
     assert (wider["curves"]["a"]["times"], wider["curves"]["a"]["median"]) == ([], None)
     assert wider["logrank"] == play({**CURVE, "by": "arm"}, study).result["logrank"]
     assert wider["logrank"]["df"] == 1

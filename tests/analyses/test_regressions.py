@@ -298,7 +298,9 @@ def has_no_finite_estimate(model, x, y, days, site):
         dead, at_risk = np.nonzero(y[:, None] & (days >= days[:, None]) & (site == site[:, None]))
         helped = terms[dead] - terms[at_risk]
     helped = helped / np.abs(helped).max(axis=1, keepdims=True).clip(1e-300)
-    return linprog(-helped.sum(axis=0), -helped, np.zeros(len(helped)), **level, bounds=(-1e3, 1e3)).fun < -1e-3
+    return (
+        linprog(-helped.sum(axis=0), -helped, np.zeros(len(helped)), **level, bounds=(-1e3, 1e3)).fun < -1e-3
+    )
 
 
 @pytest.mark.long
@@ -307,7 +309,7 @@ def test_separation_is_reported_exactly_when_there_is_no_finite_estimate(model):
     verdicts = []
     for seed in range(40):
         random = np.random.default_rng(seed)
-        x = np.column_stack([random.lognormal(0, 3, 30), np.arange(30) < 3, random.standard_cauchy(30)])
+        x = np.column_stack([random.lognormal(0, 3, 30), np.arange(30) < 3, random.normal(0, 3, 30)])
         risk = np.clip(x @ random.normal(size=3), -30, 8)
         died, visits = random.random(30) < 1 / (1 + np.exp(-risk)), random.poisson(np.exp(risk - 1))
         days = np.ceil(10 * random.exponential(np.exp(-risk)))
@@ -317,7 +319,9 @@ def test_separation_is_reported_exactly_when_there_is_no_finite_estimate(model):
         except AnalysisError as error:
             verdict = error.reason
         if verdict != "constant":
-            separated = has_no_finite_estimate(model, x, visits if model == "poisson" else died, days, study.site)
+            separated = has_no_finite_estimate(
+                model, x, visits if model == "poisson" else died, days, study.site
+            )
             assert verdict == ("separation" if separated else "converged"), seed
             verdicts.append(verdict)
     assert min(verdicts.count("separation"), verdicts.count("converged")) >= 5

@@ -15,7 +15,9 @@ def cohort(rows, seed=0):
     return Study.of(
         {
             "arm": random.choice(["a", "b", "c"], rows, p=[0.6, 0.35, 0.05]),
-            "ward": np.ma.array(random.choice(["x", "y", "z"], rows, p=[0.8, 0.17, 0.03]), mask=random.random(rows) < 0.02),
+            "ward": np.ma.array(
+                random.choice(["x", "y", "z"], rows, p=[0.8, 0.17, 0.03]), mask=random.random(rows) < 0.02
+            ),
             "age": np.where(random.random(rows) < 0.02, np.nan, random.normal(60, 10, rows)),
             "flag": (random.random(rows) < 0.04).astype(float),
             "died": random.random(rows) < 0.4,
@@ -33,8 +35,12 @@ def test_statistics_send_no_small_count_and_none_that_differ_by_one(rows, site):
     played = play(STATISTICS, cohort(rows), min_cell=5)
     answers, below = [answers[site] for answers in played.answers], {}
     for request, answer in zip(played.requests, answers, strict=True):
-        assert all(none_is_small(answer[name]) for name in ("sizes", "counts", "bins", "outside") if name in answer)
-        for (field, line, *_), counts in zip(request.get("windows", ()), answer.get("windows", ()), strict=True):
+        assert all(
+            none_is_small(answer[name]) for name in ("sizes", "counts", "bins", "outside") if name in answer
+        )
+        for (field, line, *_), counts in zip(
+            request.get("windows", ()), answer.get("windows", ()), strict=True
+        ):
             below.setdefault((field, line), set()).update(counts.ravel().tolist())
     assert all(none_is_small(np.diff(sorted({0, *counts}))) for counts in below.values())
     first = answers[0]
@@ -66,7 +72,9 @@ def test_nothing_changes_where_no_cell_is_small():
 @pytest.mark.parametrize("rows", [40, 200])
 def test_curves_send_no_small_count_and_say_by_how_much_they_changed(rows):
     guarded, free = play(CURVES, cohort(rows), min_cell=5), play(CURVES, cohort(rows)).result
-    assert all(none_is_small(array) for answers in guarded.answers for site in answers for array in site.values())
+    assert all(
+        none_is_small(array) for answers in guarded.answers for site in answers for array in site.values()
+    )
     change = guarded.result["small_cells"]
     assert 0 < free["n"] - guarded.result["n"] <= change["withheld_at_most"]
     assert 0 <= guarded.result["dropped"] - free["dropped"] <= change["dropped_overstated_by_at_most"]
@@ -78,7 +86,13 @@ def test_curves_send_no_small_count_and_say_by_how_much_they_changed(rows):
 
 @pytest.mark.parametrize(
     ("counts", "left"),
-    [([50, 2, 9], [47, 0, 9]), ([50, 4, 4], [48, 0, 0]), ([6, 1, 5], [0, 0, 5]), ([3, 1, 0], [0, 0, 0]), ([5, 0, 7], [5, 0, 7])],
+    [
+        ([50, 2, 9], [47, 0, 9]),
+        ([50, 4, 4], [48, 0, 0]),
+        ([6, 1, 5], [0, 0, 5]),
+        ([3, 1, 0], [0, 0, 0]),
+        ([5, 0, 7], [5, 0, 7]),
+    ],
 )
 def test_withheld_rows_hide_among_others(counts, left):
     cells = np.repeat(range(3), counts)

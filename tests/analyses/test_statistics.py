@@ -52,7 +52,9 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("rows", [24, 3001])
 def test_no_range_or_shape_needs_to_be_known(shape, rows):
-    study = Study.of({"x": SHAPES[shape](np.random.default_rng(0), rows), "odd": np.arange(rows) % 3 == 0}, "x")
+    study = Study.of(
+        {"x": SHAPES[shape](np.random.default_rng(0), rows), "odd": np.arange(rows) % 3 == 0}, "x"
+    )
     played = play({**OPEN, "by": "odd"}, study, ring=True)
     check_statistics(played.result, {"by": "odd"}, study.but(x=study.columns["x"].astype(float)))
     assert len(played.requests) <= 11
@@ -104,7 +106,12 @@ def test_an_outlier_widens_one_bin_and_shows_only_its_order_of_magnitude():
 
 
 def test_a_field_with_no_values_and_sites_with_no_rows():
-    empty = {"mean": None, "std": None, "quantiles": dict.fromkeys(["0.25", "0.5", "0.75"]), "histogram": None}
+    empty = {
+        "mean": None,
+        "std": None,
+        "quantiles": dict.fromkeys(["0.25", "0.5", "0.75"]),
+        "histogram": None,
+    }
     assert summary(np.full(30, np.nan)) == {"count": 0, "missing": 30, **empty}
     assert summary(np.zeros(0)) == {"count": 0, "missing": 0, **empty}
 

@@ -17,7 +17,11 @@ def cohort(seed):
         shares = random.dirichlet(np.full(len(levels), 0.8))
         return np.ma.array(random.choice(list(levels), rows, p=shares), mask=gaps())
 
-    columns = {"arm": skewed("abc"), "site": skewed("pqrs"), "age": np.ma.array(random.integers(40, 80, rows), mask=gaps())}
+    columns = {
+        "arm": skewed("abc"),
+        "site": skewed("pqrs"),
+        "age": np.ma.array(random.integers(40, 80, rows), mask=gaps()),
+    }
     return Study.of(columns)
 
 
@@ -40,7 +44,9 @@ def figures(result, shape):
 
 
 @pytest.mark.parametrize("by", [{}, {"by": "arm"}])
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 15))])
+@pytest.mark.parametrize(
+    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 15))]
+)
 def test_no_blanked_count_follows_from_the_others(seed, by):
     from scipy.optimize import LinearConstraint, milp
 
@@ -48,7 +54,10 @@ def test_no_blanked_count_follows_from_the_others(seed, by):
     shape = (2, 4 if by else 1, 5)
     shown = list(figures(play(analysis, study, TYPE).result, shape))
     truth = [count for _, count in figures(play({**analysis, "min_cell": 0}, study, TYPE).result, shape)]
-    assert all(count in (None, true) and count not in range(1, 5) for (_, count), true in zip(shown, truth, strict=True))
+    assert all(
+        count in (None, true) and count not in range(1, 5)
+        for (_, count), true in zip(shown, truth, strict=True)
+    )
 
     if len(study.site) > 12:
         assert sum(count is not None for _, count in shown) >= 4
@@ -66,7 +75,9 @@ def test_no_blanked_count_follows_from_the_others(seed, by):
     constraints = LinearConstraint(*map(np.array, zip(*known, strict=True)))
     for (weights, count), true in zip(shown, truth, strict=True):
         if count is None and 0 < true < 5:
-            ends = (sign * milp(sign * weights, constraints=constraints, integrality=1).fun for sign in (-1, 1))
+            ends = (
+                sign * milp(sign * weights, constraints=constraints, integrality=1).fun for sign in (-1, 1)
+            )
             assert any(abs(end - true) > 0.5 for end in ends)
 
 
@@ -76,7 +87,11 @@ def table(counts, **options):
 
 
 def test_a_small_count_takes_the_next_smallest_with_it_and_no_more():
-    assert table({"a": 90, "b": 3, "c": 20}) == {"count": 113, "missing": 0, "counts": {"a": 90, "b": None, "c": None}}
+    assert table({"a": 90, "b": 3, "c": 20}) == {
+        "count": 113,
+        "missing": 0,
+        "counts": {"a": 90, "b": None, "c": None},
+    }
     assert table({"a": 90, "b": 3, "c": 20}, min_cell=3)["counts"] == {"a": 90, "b": 3, "c": 20}
     assert table({"a": 90, "b": 3, "c": 4})["counts"] == {"a": 90, "b": None, "c": None}
 
@@ -102,7 +117,10 @@ def test_the_groups_means_fit_more_than_one_value_of_a_blanked_count(seed):
     weight = random.normal(np.where(sex == "f", 65, 85), 8)
     weight[[0, 1, -1, -2, -3]] = np.nan
     result = play({"type": "statistics", "by": "sex"}, Study.of({"sex": sex, "weight": weight})).result
-    overall, (f, m) = result["fields"]["weight"], (group["fields"]["weight"] for group in result["groups"].values())
+    overall, (f, m) = (
+        result["fields"]["weight"],
+        (group["fields"]["weight"] for group in result["groups"].values()),
+    )
     assert (overall["count"], f["count"], m["count"]) == (195, None, None)
     fitting = [
         n

@@ -48,7 +48,9 @@ def blanks(counts: NDArray[Any], min_cell: int, secret: Sequence[int]) -> Mask:
     for wholly_blank in ((), secret):
         network = _Network(counts, min_cell, wholly_blank)
         moves = [network.allow_move(secret[0], group) for group in secret[1:]]
-        if all(map(network.protect, [*moves, *(edge for edge in network.edges if 0 < edge.value < min_cell)])):
+        if all(
+            map(network.protect, [*moves, *(edge for edge in network.edges if 0 < edge.value < min_cell)])
+        ):
             hidden = np.zeros(counts.shape, bool)
             for edge in network.edges:
                 hidden[edge.place] = edge.hidden

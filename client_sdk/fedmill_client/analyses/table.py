@@ -18,7 +18,7 @@ Mask = NDArray[np.bool_]
 Rows = slice | Integers
 
 LARGEST = 1e30
-"""The largest size of a value, so that sums of millions of them fit the ring of a secure round."""
+"""The largest size of a value, which leaves room for sums in the ring of a secure round."""
 
 
 @dataclass(frozen=True)

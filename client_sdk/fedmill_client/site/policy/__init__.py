@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from fedmill_client.errors import Invalid, InvalidSpec, PolicyError
 from fedmill_client.files.spec_file import read_document
 from fedmill_client.site.outgoing import Outgoing
+from fedmill_client.site.policy.analyses import Analyses, MaxGrid, MaxSteps, MinCell
 from fedmill_client.site.policy.answers import Extras, Messages, Metrics, MinExamples, ShareModels
 from fedmill_client.site.policy.privacy import PrivacyRule
 from fedmill_client.site.policy.rule import Rule, Terms
@@ -25,6 +26,10 @@ RULES: list[type[Rule]] = [
     Messages,
     ShareModels,
     MinExamples,
+    Analyses,
+    MinCell,
+    MaxSteps,
+    MaxGrid,
 ]
 
 R = TypeVar("R", bound=Rule)

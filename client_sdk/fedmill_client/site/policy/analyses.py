@@ -9,6 +9,7 @@ from fedmill_client.analyses.options import hint
 from fedmill_client.data.declared import parse_type
 from fedmill_client.errors import Invalid
 from fedmill_client.site.policy.rule import Rule, Terms, listing, names, whole
+from fedmill_client.site.policy.secure import Secure
 
 if TYPE_CHECKING:
     from fedmill_client.site.policy import Policy
@@ -81,8 +82,7 @@ class MaxGrid(_Limit):
 def analysis_limits(policy: "Policy", secure: bool) -> Limits:
     """The limits of an analysis whose sums leave under masks, or in the clear."""
     values = {kind.key: rule.value for kind in (MinCell, MaxSteps, MaxGrid) if (rule := policy.rule(kind))}
-    terms = (policy.document or {}).get("secure")
-    if secure and isinstance(terms, dict) and terms.get("waive_min_cell") is True:
+    if secure and (masking := policy.rule(Secure)) and masking.waive_min_cell:
         values.pop("min_cell")
     return Limits(**values)
 
