@@ -15,6 +15,7 @@ from fedmill.cli import (
     models,
     platform,
     privacy,
+    projects,
     result,
     rounds,
     runs,
@@ -43,6 +44,7 @@ access.sites.command("privacy")(privacy.ledger)
 app.add_typer(agent.agent, name="agent", rich_help_panel="Take part as a site")
 for name, group in {
     "sites": access.sites,
+    "projects": projects.projects,
     "tokens": access.tokens,
     "runs": runs.runs,
     "rounds": rounds.rounds,
