@@ -11,6 +11,7 @@ from fedmill.federation.spec import Spec, parse_spec
 from fedmill.settings import Settings
 from fedmill_client import errors
 from fedmill_client.files.spec_file import read_spec
+from fedmill_client.site.policy import RULES, Policy
 from tests.docs.pages import PAGES, ROOT, blocks
 
 
@@ -62,7 +63,10 @@ def test_commands_and_their_flags_exist():
 
 
 @pytest.mark.parametrize(
-    "page", sorted(set(PAGES) - {"docs/deployment.md", "docs/monitoring.md", "docs/plugins.md"})
+    "page",
+    sorted(
+        set(PAGES) - {"docs/deployment.md", "docs/monitoring.md", "docs/plugins.md", "docs/site-policy.md"}
+    ),
 )
 def test_specs_are_valid(page, tmp_path):
     for code in blocks(page, "yaml"):
@@ -73,10 +77,17 @@ def test_specs_are_valid(page, tmp_path):
         assert parse_spec(least | keys).planned_rounds > 0
 
 
+def test_the_policy_is_valid(tmp_path):
+    (code,) = blocks("docs/site-policy.md", "yaml")
+    (tmp_path / "policy.yaml").write_text(code)
+    assert Policy.load(tmp_path / "policy.yaml").never_send == ("embed.*",)
+
+
 @pytest.mark.parametrize(
     ("page", "names"),
     [
         ("docs/spec.md", list(Spec.model_fields)),
+        ("docs/site-policy.md", [rule.key for rule in RULES]),
         ("docs/settings.md", [f"FEDMILL_{name.upper()}" for name in Settings.model_fields]),
         (
             "docs/api.md",

@@ -66,6 +66,7 @@ def with_a_flower_client(stack, _):
 SCENES = {
     "README.md": with_a_sites_training_code,
     "docs/sdk.md": with_a_sites_training_code,
+    "docs/site-policy.md": with_a_sites_training_code,
     "docs/privacy.md": with_a_private_run,
     "docs/data.md": with_a_data_file,
     "docs/aggregation.md": with_model_files,

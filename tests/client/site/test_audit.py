@@ -161,6 +161,29 @@ def test_every_byte_that_left_is_in_the_audit_and_nothing_withheld_left(
     }
 
 
+@pytest.mark.long
+def test_a_secure_rounds_messages_are_in_the_audit_and_its_state_is_kept(embedded, recorder, tmp_path):
+    run = embedded.new_run({"w": np.zeros(8, np.float32)}, rounds=2, sites=list("abc"), secure=True)
+    watched = embedded.site("a", url=recorder.url, policy=POLICY, state_dir=tmp_path)
+    figures = {"metrics": {"loss": 0.5, "oldest": SECRET_NUMBER}, "extras": {"patient": SECRET_TEXT}}
+
+    def serve(client):
+        states = []
+        for task in client.tasks(run.name):
+            states.append(task.site_state)
+            task.submit({"w": SECRET_TENSOR}, examples=5, **figures, site_state={"round": task.round})
+        client.close()
+        return states
+
+    with ThreadPoolExecutor(3) as pool:
+        states = list(pool.map(serve, [watched, embedded.site("b"), embedded.site("c")]))
+    assert states == [[None, {"round": 1}]] * 3
+    lines, sent = list(audit.read(tmp_path)), contents(recorder.requests)
+    assert {line["sha256"] for line in lines} == {hashlib.sha256(body).hexdigest() for _, body in sent}
+    assert {"update", "secure_offer", "secure_boxes", "secure_shares"} <= {line["kind"] for line in lines}
+    assert secrets_in(recorder.requests) == set()
+
+
 def test_without_a_policy_the_proxy_does_see_the_secrets(embedded, recorder, tmp_path):
     work_carelessly(embedded, embedded.site("a", url=recorder.url, state_dir=tmp_path))
     assert secrets_in(recorder.requests) == {"text", "number", "extra", "share"}

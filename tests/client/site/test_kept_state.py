@@ -106,6 +106,16 @@ def test_a_rollback_takes_the_state_back_and_an_older_model_is_scored_with_its_o
     assert held(take(run)) == (None, None)
 
 
+def test_under_async_a_state_counts_once_a_model_holds_its_update(embedded, take):
+    run = personal(embedded, updates_per_round=2, mode="async")
+    take(run).submit({**w(1, 1), "head": np.array([1])}, examples=1, site_state={"n": 1})
+    second = take(run)
+    assert (second.model, held(second)) == ("v0", (None, None))
+    embedded.play(run, {"b": [1, 1]})
+    second.submit({**w(1, 1), "head": np.array([2])}, examples=1, site_state={"n": 2})
+    assert held(take(run)) == (1, 1)
+
+
 def test_the_state_is_that_of_the_answer_that_counted(embedded, take):
     run = embedded.new_run(rounds=2)
     task, twin = take(run), take(run)
