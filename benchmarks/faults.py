@@ -17,9 +17,11 @@ VARIANTS = {
     "distributed+sharded": 36,
     "distributed+sharded+int8": 36,
     "distributed+async": 36,
+    "distributed+sharded+secure": 40,
     "embedded": 24,
     "embedded+int8": 16,
     "embedded+async": 16,
+    "embedded+secure": 28,
 }
 """With the number of faults that each gets."""
 

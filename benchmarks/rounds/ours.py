@@ -31,10 +31,10 @@ def distributed(directory: Path):
         yield partial(play, stack)
 
 
-def play(stack: Stack, model: Path, rounds: int) -> Figures:
+def play(stack: Stack, model: Path, rounds: int, **keys: object) -> Figures:
     """The first round, in which the sites start, is not timed."""
     names = [f"site-{number}" for number in range(SITES)]
-    run = stack.new_run(model, rounds=rounds + 1, sites=names)
+    run = stack.new_run(model, rounds=rounds + 1, sites=names, **keys)
     with ExitStack() as exits:
         sites = []
         for name in names:
@@ -42,6 +42,7 @@ def play(stack: Stack, model: Path, rounds: int) -> Figures:
                 "FEDMILL_URL": stack.url,
                 "FEDMILL_TOKEN": stack.token(name),
                 "FEDMILL_CACHE_DIR": stack.directory / name,
+                "XDG_STATE_HOME": stack.directory / "state",
             }
             log = stack.directory / f"{name}.log"
             sites.append(exits.enter_context(Process([sys.executable, SITE, run.name], env, log=log)))

@@ -6,7 +6,9 @@ import pytest
 
 from fedmill_client.transport import uploads
 from tests.aggregation.rounds import network
-from tests.support.files import values_of
+from tests.faults.proxy import Proxy
+from tests.support.files import problem, values_of, w
+from tests.support.phases import PhaseSite
 from tests.support.processes import wait_until
 from tests.support.stacks import Stack
 
@@ -78,27 +80,38 @@ def test_it_goes_with_sampling_evaluation_and_rollback(embedded, states):
     assert next_round() == pytest.approx([2.5, 2.5])
 
 
-def test_nothing_that_the_servers_keep_holds_an_update_and_an_upload_looks_uniform(tmp_path):
-    size = 1 << 16
-    updates = {
-        site: np.full(size, value, np.float32) for site, value in zip(SITES, (0.7, -1.3, 2.9), strict=True)
-    }
-    with Stack(tmp_path, log_level="debug") as stack:
-        clients, found = clients_of(stack, tmp_path / "states"), {}
+def test_it_goes_with_the_privacy_of_records(embedded, states):
+    run = embedded.new_run(sites=SITES, secure=True, privacy={"unit": "record", "max_epsilon": 8})
+    steps = {"noise_multiplier": 1.1, "sample_rate": 0.01, "steps": 100}
+    undeclared = PhaseSite(embedded, run, "a", [1, 1])
+    assert "dp_steps" in problem(undeclared.put("offer"), 422, "invalid")
+    tasks = [client.next_task(run.name, wait=60) for client in clients_of(embedded, states).values()]
+    receipts = [task.submit(w(1, 2), examples=1, dp_steps=steps) for task in tasks]
+    assert [receipt.accepted for receipt in receipts] == [True] * 3
+    assert values_of(run) == pytest.approx([1, 2])
+    assert 0 < run.round(1).measurements["epsilon"] < 8
+
+
+def test_no_file_log_or_request_holds_an_update_and_an_upload_looks_uniform(tmp_path):
+    size, found = 1 << 16, {}
+    updates = {site: np.full(size, 0.7 * examples, np.float32) for site, examples in EXAMPLES.items()}
+    with Stack(tmp_path, log_level="debug") as stack, Proxy(stack.coordinator.port, record=True) as proxy:
+        clients = {site: stack.site(site, url=proxy.url, state_dir=tmp_path / site) for site in SITES}
         for is_secure in (True, False):
-            run = stack.new_run(
-                {"w": np.zeros(size, np.float32)}, sites=SITES, keep_updates=1, secure=is_secure
+            keys = {"sites": SITES, "keep_updates": 1, "secure": is_secure}
+            play(
+                stack.new_run({"w": np.zeros(size, np.float32)}, **keys),
+                clients,
+                lambda task: {"w": updates[task.site]},
             )
-            play(run, clients, lambda task: {"w": updates[task.site]})
             files = [path for path in stack.data_dir.rglob("*") if path.is_file()] + [stack.coordinator.log]
-            everything = b"".join(path.read_bytes() for path in files)
-            found[is_secure] = [update[:2].tobytes() in everything for update in updates.values()]
-            if is_secure:
-                stored = [
-                    (stack.data_dir / "blobs" / key).read_bytes()
-                    for (key,) in stack.sql("SELECT blob FROM updates")
-                ]
-    assert found == {True: [False] * 3, False: [True] * 3}
+            places = b"".join(path.read_bytes() for path in files), b"".join(proxy.sent)
+            found[is_secure] = {
+                update[:2].tobytes() in place for update in updates.values() for place in places
+            }
+        keys = stack.sql("SELECT blob FROM updates JOIN offers USING (task_id)")
+        stored = [(stack.data_dir / "blobs" / key).read_bytes() for (key,) in keys]
+    assert found == {True: {False}, False: {True}}
 
     assert len(stored) == 3
     assert max(map(len, stored)) < 4 * size + 256

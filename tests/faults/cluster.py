@@ -62,6 +62,7 @@ class Cluster:
                 "FEDMILL_URL": self.proxy.url,
                 "FEDMILL_TOKEN": self.stack.token(name),
                 "FEDMILL_CACHE_DIR": self.directory / name,
+                "XDG_STATE_HOME": self.directory / "state",
             }
             argv = [sys.executable, "-m", "tests.faults.site", run, self.directory / f"{name}.receipts"]
             site = Process(argv, env, log=self.directory / f"{name}.log", cwd=ROOT)

@@ -1,5 +1,6 @@
 """What can be done to a cluster. Each fault says whether it was really delivered."""
 
+import threading
 import time
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ LEASE_SECONDS = 2
 CHANCE_SECONDS = 4
 """How long a fault waits for its moment."""
 UPLOAD, DOWNLOAD = r"^PUT .*/update", r"^GET .*/weights"
+MESSAGES = ("offer", "boxes", "uploads", "confirmation", "shares", "outcome")
 
 
 def kill_site(cluster, random):
@@ -103,6 +105,23 @@ def proxy_body_limit(cluster, random):
     return _spring(cluster, "request", UPLOAD, 0, status=413)
 
 
+def drop_phase_reply(cluster, random):
+    return _spring(cluster, "reply", _a_phase(random), 0)
+
+
+def proxy_error_in_phase(cluster, random):
+    return _spring(cluster, "request", _a_phase(random), 0, status=random.choice([502, 504]))
+
+
+def kill_site_in_phase(cluster, random):
+    """Kills a site at the moment when the coordinator answers some site's message."""
+    return _kill_in_phase(cluster, random, cluster.sites)
+
+
+def kill_coordinator_in_phase(cluster, random):
+    return _kill_in_phase(cluster, random, cluster.coordinators)
+
+
 ON_THE_LINK = [cut_upload, cut_download, drop_upload_reply, drop_task_reply, proxy_error, proxy_body_limit]
 AT_WORK = [freeze_past_lease, kill_at_work]
 QUICK = [*ON_THE_LINK, flush_redis, kill_site]
@@ -121,6 +140,25 @@ DISTRIBUTED = [
     kill_postgres,
 ]
 """Within a burst, faults come in this order: those that need a moving run before those that stop it."""
+IN_PHASES = [drop_phase_reply, proxy_error_in_phase, kill_site_in_phase, kill_coordinator_in_phase]
+
+
+def kinds_for(features):
+    kinds = DISTRIBUTED if "distributed" in features else EMBEDDED
+    place = len(ON_THE_LINK)
+    return [*kinds[:place], *IN_PHASES, *kinds[place:]] if "secure" in features else kinds
+
+
+def _a_phase(random):
+    return f"/secure/{random.choice(MESSAGES)}"
+
+
+def _kill_in_phase(cluster, random, processes):
+    if not (alive := [process for process in processes if process.alive]):
+        return False
+    victim, done = random.choice(alive), threading.Event()
+    sprung = _spring(cluster, "reply", _a_phase(random), 0, action=lambda: (cluster.kill(victim), done.set()))
+    return sprung and done.wait(30)
 
 
 def _kill_one(cluster, random, processes):

@@ -21,6 +21,7 @@ FEATURES = {
     # Clipping adds the stages that survey and plan, and a state of its own.
     "sharded": {"filters": [{"type": "clip", "norm": "adaptive"}]},
     "int8": {"compression": "int8"},
+    "secure": {"secure": True},
     "async": {"mode": "async", "updates_per_round": 2, "max_staleness": 4, "keep_updates": 100_000},
 }
 LARGEST_BURST = 4
@@ -39,13 +40,15 @@ def trial(directory, variant, count, seed):
     """Delivers ``count`` faults to a run. ``variant`` joins names from ``FEATURES`` with ``+``."""
     features = variant.split("+")
     spec = SPEC | {key: value for feature in features for key, value in FEATURES[feature].items()}
+    if "secure" in features and "filters" in spec:
+        spec["filters"] = [{"type": "clip", "norm": 50}]
     settings = {"shard_bytes": (1 << 19) * (1 if "int8" in features else 4)} if "sharded" in features else {}
     settings |= {"lease_seconds": faults.LEASE_SECONDS, "sweep_after_seconds": SWEEP_AFTER_SECONDS}
     with Cluster(directory, "distributed" in features, **settings) as cluster:
         stack = cluster.stack
         run = stack.new_run(site.initial_model(), rounds=100_000, **spec)
         cluster.start_sites(run.name)
-        delivered = _disturb(cluster, count, Random(seed))
+        delivered = _disturb(cluster, faults.kinds_for(features), count, Random(seed))
 
         cluster.until(lambda: all(map(cluster.is_up, cluster.coordinators)), "the coordinators")
         run.change(rounds=len(run.pause().rounds()) + 2).resume()
@@ -72,15 +75,15 @@ def trial(directory, variant, count, seed):
 
 def undisturbed(stack, rounds, spec, note=lambda receipt: None):
     run = stack.new_run(site.initial_model(), rounds=rounds, **spec)
-    clients = [stack.site(name) for name in SITES]
+    states = {name: stack.directory / run.name / name if "secure" in spec else None for name in SITES}
+    clients = [stack.site(name, state_dir=states[name]) for name in SITES]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda client: site.work(client, run.name, note), clients))
     return run.wait(60)
 
 
-def _disturb(cluster, count, random):
+def _disturb(cluster, kinds, count, random):
     """Bursts of faults, dealt from shuffled decks of every kind. After each, the run must move on by itself."""
-    kinds = faults.DISTRIBUTED if cluster.distributed else faults.EMBEDDED
     later = [*kinds, *(kind for kind in kinds if kind in faults.QUICK)]
     delivered, deck, missed = Counter(), random.sample(kinds, len(kinds)), 0
     _await_round(cluster)

@@ -46,8 +46,10 @@ class Trap:
 
 
 class Proxy:
-    def __init__(self, *ports):
+    def __init__(self, *ports, record=False):
         self.ports = list(ports)
+        self.sent = [] if record else None
+        """With ``record``, all that the clients have sent."""
         self.exchanges = []
         self.traps = []
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -99,6 +101,8 @@ class Proxy:
                 if exchange is None or (exchange.reply and re.match(rb"[A-Z]+ /\S* HTTP/1.1\r\n", data)):
                     exchange = Exchange(data.partition(b"\r\n\r\n")[0].decode("latin-1"), port)
                     self.exchanges.append(exchange)
+                if self.sent is not None and source is client:
+                    self.sent.append(data)
                 passed = getattr(exchange, direction)
                 trap = self._spring(exchange, direction, range(passed, passed + len(data)))
                 if trap and trap.status:

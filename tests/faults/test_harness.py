@@ -10,13 +10,17 @@ from tests.support.stacks import Stack
 
 
 @pytest.mark.parametrize(
-    "variant", ["embedded+async", pytest.param("distributed+sharded+int8", marks=pytest.mark.long)]
+    "variant",
+    [
+        "embedded+async",
+        pytest.param("distributed+sharded+int8", marks=pytest.mark.long),
+        pytest.param("embedded+secure", marks=pytest.mark.long),
+    ],
 )
 def test_nothing_is_lost_under_one_fault_of_each_kind(tmp_path, variant):
-    kinds = faults.EMBEDDED
+    kinds = faults.kinds_for(variant.split("+"))
     if "distributed" in variant:
         require("postgres"), require("redis-server")
-        kinds = faults.DISTRIBUTED
     verdict = harness.trial(tmp_path, variant, len(kinds), seed=1)
     assert verdict.findings == []
     assert verdict.faults.keys() == {kind.__name__ for kind in kinds}

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from fedmill_client.wire.features import FEATURES
 from tests.support.secure_rounds import Site
 
 PHASES = ("offer", "share", "upload", "confirm", "reveal")
@@ -14,7 +15,9 @@ class PhaseSite:
 
     def __init__(self, stack, run, name, values, examples=1):
         self.http = stack.raw(stack.token(name))
-        taken = self.http.post(f"/v1/runs/{run.name}/tasks", params={"wait": 60, "supports": "secure"})
+        taken = self.http.post(
+            f"/v1/runs/{run.name}/tasks", params={"wait": 60, "supports": ",".join(FEATURES)}
+        )
         self.task = taken.raise_for_status().json()
         self.route = f"/v1/tasks/{self.task['id']}"
         model = run.model(self.task["model"]).weights()

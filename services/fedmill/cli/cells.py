@@ -9,7 +9,7 @@ from rich.text import Text
 
 _STATES_BY_STYLE = {
     "green": ("finished", "completed", "answered", "confirmed", "active", "alive"),
-    "cyan": ("running", "open", "aggregating", "training", "evaluating", "computing"),
+    "cyan": ("running", "open", "aggregating", "training", "evaluating", "computing", "offered", "shared"),
     "yellow": ("paused", "overdue", "pending", "refused", "expired", "declined"),
     "red": ("failed", "cancelled", "differs", "revoked", "lost"),
 }

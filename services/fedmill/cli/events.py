@@ -28,6 +28,8 @@ _STYLES = {
         "revoked",
         "refused",
         "declined",
+        "withdrawn",
+        "dropouts",
         "sites.removed",
     ),
     "green": ("completed", "finished", "confirmed"),

@@ -113,12 +113,16 @@ def demo(
     ] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, show_default="any that is free")] = 0,
     device: Device = "auto",
+    secure: Annotated[
+        bool,
+        typer.Option("--secure", help="Mask the updates, so that the coordinator can read only their sum."),
+    ] = False,
 ) -> None:
     """Train a real model across eight sites over HTTP, and compare it with training alone and pooled."""
     with server_extra("fedmill demo"):
         from fedmill.simulation.demo import run_demo
 
-    run_demo(Console(highlight=False), rounds, stay, port, device)
+    run_demo(Console(highlight=False), rounds, stay, port, device, secure)
 
 
 def _settings(data_dir: Path | None) -> "Settings":

@@ -15,6 +15,7 @@ from fedmill_client import Record
 
 rounds = typer.Typer(help="See what each round, and each site in it, did.", no_args_is_help=True)
 _AT_WORK = {"train": "training", "evaluate": "evaluating", "analyse": "computing"}
+_BEFORE_UPLOAD = {"offer": "offered", "share": "shared"}
 
 
 @rounds.command("list")
@@ -37,6 +38,7 @@ def show(session: Session, run: RunName, number: RoundNumber) -> None:
         "State": _state(round),
         "Reason": round.reason,
         "Invited": round.invited,
+        **_secure_facts(round),
         "Updates": f"{round.accepted:,} of {round.settings['updates_per_round']:,} accepted; "
         f"{cells.count(round.joined, 'site')} joined",
         "Rejected": cells.figures(round.rejections),
@@ -68,9 +70,23 @@ def show(session: Session, run: RunName, number: RoundNumber) -> None:
 @rounds.command()
 @connected
 def close(session: Session, run: RunName, number: RoundNumber) -> None:
-    """Stop waiting for a round's missing sites, and aggregate the updates that it has."""
+    """Stop waiting for a round's missing sites, and aggregate the updates that it has.
+
+    In a secure round, this closes the present phase.
+    """
     round = session.client.runs.get(run).close_round(number)
-    session.show(round, f"Round {number} is {round.state}, with {round.accepted:,} updates.")
+    if round.state == "open":
+        session.show(round, f"Round {number} has gone on to its {round['secure']['phase']} phase.")
+    else:
+        session.show(round, f"Round {number} is {round.state}, with {round.accepted:,} updates.")
+
+
+@rounds.command()
+@connected
+def abandon(session: Session, run: RunName, number: RoundNumber) -> None:
+    """Give up a round with its updates, such as a secure one that cannot be opened. The next trains anew."""
+    round = session.client.runs.get(run).abandon_round(number)
+    session.show(round, f"Round {number} has failed: {round.reason}.")
 
 
 @connected
@@ -121,6 +137,8 @@ def task_table(tasks: Sequence[Record]) -> Table:
 
 
 def task_state(task: Record) -> str:
+    if task.state == "answered" and task.get("phase") in _BEFORE_UPLOAD:
+        return "refused" if task.rejection else _BEFORE_UPLOAD[task.phase]
     if task.state != "open":
         return str(task.state)
     return "refused" if task.rejection else _AT_WORK[task.kind]
@@ -136,7 +154,7 @@ def task_note(task: Record) -> str | None:
         field = task.failure["field"]
         return f"{task.failure['reason']}{f' (field {field})' if field else ''}{_repeats(task.get('failures', 0))}"
     if task.rejection:
-        earlier = "refused earlier, " if task.state == "answered" else ""
+        earlier = "refused earlier, " if task_state(task) == "answered" else ""
         return f"{earlier}{task.rejection['code']}: {task.rejection['detail']}{_repeats(task.get('rejections', 0))}"
     if task.progress and task.state == "open":
         progress = Record(task.progress)
@@ -150,4 +168,22 @@ def time_taken(round: Record) -> str:
 
 
 def _state(round: Record) -> Text:
-    return cells.state("overdue" if round.overdue and round.state == "open" else round.state)
+    state = cells.state("overdue" if round.overdue and round.state == "open" else round.state)
+    if round.state == "open" and round.get("secure"):
+        state.append(f" ({round.secure['phase']})")
+    return state
+
+
+def _secure_facts(round: Record) -> dict[str, object]:
+    if not (secure := round.get("secure")):
+        return {}
+    threshold = f", threshold {secure['threshold']}" if secure["threshold"] else ""
+    progress = (
+        f"; {secure['sent']} have answered, and it needs {secure['needed']}" if secure["needed"] else ""
+    )
+    return {
+        "Secure": f"{cells.count(secure['offered'], 'offer')}{threshold}",
+        "Phase": None if round.state == "completed" else f"{secure['phase']}{progress}",
+        "Waits for": ", ".join(secure["awaited"]) or None,
+        "Withdrawn": ", ".join(secure["gone"]) or None,
+    }

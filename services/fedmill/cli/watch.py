@@ -28,7 +28,17 @@ MOST_TRENDS = 3
 MOST_ROUNDS_SHOWN = 8
 BAR_WIDTH = 24
 _LEVELS = "▁▂▃▄▅▆▇█"
-_URGENCY = ("failed", "refused", "training", "computing", "closed", "answered")
+_URGENCY = (
+    "failed",
+    "refused",
+    "declined",
+    "training",
+    "computing",
+    "offered",
+    "shared",
+    "closed",
+    "answered",
+)
 
 
 @dataclass

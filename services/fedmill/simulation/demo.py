@@ -19,13 +19,15 @@ SEED = 0
 EPOCHS, LEARNING_RATE = 3, 0.2
 
 
-def run_demo(console: Console, rounds: int, stay: bool, port: int, device: str) -> None:
+def run_demo(console: Console, rounds: int, stay: bool, port: int, device: str, secure: bool = False) -> None:
     training, held_out = digits.split(SITES, SEED)
     console.print(_holdings(training))
     with local_cluster(None, port, device) as cluster:
         if stay:
             console.print(f"Dashboard: {cluster.url}\nToken: {cluster.admin_token}\n", soft_wrap=True)
-        run = _federate(console, cluster, rounds, training, held_out)
+        run = _federate(console, cluster, rounds, training, held_out, secure)
+        if secure:
+            _explain_secure(console, run)
         _compare(console, run, training, Examples.pooled(list(held_out.values())))
         if stay:
             console.print(f"\nThe dashboard stays up at {cluster.url} until you press Ctrl-C.")
@@ -39,6 +41,7 @@ def _federate(
     rounds: int,
     training: dict[str, Examples],
     held_out: dict[str, Examples],
+    secure: bool,
 ) -> Run:
     random = np.random.default_rng(SEED)
     spec = {
@@ -48,7 +51,8 @@ def _federate(
         "seed": SEED,
         "config": {"epochs": EPOCHS, "lr": LEARNING_RATE},
         "optimizer": {"type": "sgd", "momentum": 0.7},
-        "measurements": ["update_norm"],
+        "secure": secure,
+        "measurements": ["aggregate_norm" if secure else "update_norm"],
         "evaluate": {"cross_site": True},
         "best": {"metric": "accuracy"},
     }
@@ -58,7 +62,7 @@ def _federate(
         if task.kind == "train":
             own = training[task.site]
             trained, loss = network.train(weights, own, random, **task.config)
-            task.submit(trained, examples=len(own), metrics={"loss": loss}, share=True)
+            task.submit(trained, examples=len(own), metrics={"loss": loss}, share=not secure)
         else:
             own = held_out[task.site]
             task.report(examples=len(own), metrics={"accuracy": network.accuracy(weights, own)})
@@ -73,6 +77,15 @@ def _federate(
                 f"held-out accuracy {accuracy:6.1%}"
             )
     return run
+
+
+def _explain_secure(console: Console, run: Run) -> None:
+    rounds = run.rounds()
+    bound = max(round.measurements["rounding_bound"] for round in rounds)
+    console.print(
+        f"\nEvery update was masked. Each sum took the shares of {rounds[-1]['secure']['threshold']} sites to open, "
+        f"and the encoding moved no value of it by more than {bound:.1e}."
+    )
 
 
 def _compare(console: Console, run: Run, training: dict[str, Examples], held_out: Examples) -> None:
