@@ -1,6 +1,6 @@
 """Formats values for the terminal, escaping whatever a site or the coordinator wrote."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +14,7 @@ _STATES_BY_STYLE = {
     "red": ("failed", "cancelled", "differs", "revoked", "lost"),
 }
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
+_LEVELS = "▁▂▃▄▅▆▇█"
 MOST_ITEMS = 12
 
 
@@ -108,3 +109,12 @@ def clock(instant: datetime) -> str:
 
 def moment(instant: datetime | None) -> str | None:
     return f"{clock(instant)} ({relative(instant)})" if instant else None
+
+
+def sparkline(values: Sequence[float], among: Sequence[float] = ()) -> str:
+    """On the scale of ``among``, if that is given."""
+    # Halved, so that the range of enormous values stays finite.
+    low, high = min(among or values) / 2, max(among or values) / 2
+    return "".join(
+        _LEVELS[round((value / 2 - low) / (high - low) * 7) if high > low else 3] for value in values
+    )

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import re
 import sys
 from typing import Annotated, Any
 
@@ -34,3 +35,7 @@ def confirm(question: str, yes: bool) -> None:
     """Asks a person before what cannot be undone. A script is not asked."""
     if not yes and sys.stdin.isatty():
         typer.confirm(question, abort=True, err=True)
+
+
+def site_names(options: list[str] | None) -> list[str]:
+    return [name for option in options or () for name in re.split(r"[\s,;]+", option) if name]

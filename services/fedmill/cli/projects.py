@@ -1,12 +1,11 @@
 """Projects."""
 
-import re
 from typing import Annotated
 
 import typer
 
 from fedmill.cli import cells
-from fedmill.cli.parameters import Yes, confirm
+from fedmill.cli.parameters import Yes, confirm, site_names
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts
 from fedmill_client import Record
@@ -26,7 +25,7 @@ def create(
     sites: Annotated[list[str], typer.Option(metavar="A,B", help=_SITES_HELP)],
 ) -> None:
     """Create a project."""
-    _report(session, session.client.projects.create(name, _names(sites)))
+    _report(session, session.client.projects.create(name, site_names(sites)))
     session.hint(f"Give it a lead with `fedmill tokens create {name}-lead --role lead --project {name}`.")
 
 
@@ -70,7 +69,9 @@ def change(
     if bool(sites) == bool(add or remove):
         raise typer.BadParameter("give --sites, or else --add or --remove")
     wanted = (
-        _names(sites) if sites else _changed(session.client.projects.get(name), _names(add), _names(remove))
+        site_names(sites)
+        if sites
+        else _changed(session.client.projects.get(name), site_names(add), site_names(remove))
     )
     _report(session, session.client.projects.change(name, sites=wanted))
     for run in session.client.runs.list(project=name):
@@ -86,10 +87,6 @@ def delete(session: Session, name: ProjectName, yes: Yes = False) -> None:
     confirm(f"Delete project {project.name} and revoke its tokens?", yes)
     session.client.projects.delete(name)
     session.show(project, f"Project {project.name} is deleted.")
-
-
-def _names(options: list[str] | None) -> list[str]:
-    return [name for option in options or () for name in re.split(r"[\s,;]+", option) if name]
 
 
 def _changed(project: Record, add: list[str], remove: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ import typer
 from rich.console import Group
 from rich.live import Live
 
-from fedmill.cli import cells, privacy, watch
+from fedmill.cli import cells, change, compare, privacy, watch
 from fedmill.cli.exits import BadOutcome
 from fedmill.cli.parameters import (
     WEIGHTS_HELP,
@@ -18,18 +18,15 @@ from fedmill.cli.parameters import (
     Timeout,
     Yes,
     confirm,
-    duration,
 )
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts, section
 from fedmill_client import Run
-from fedmill_client.errors import Conflict, Invalid
-from fedmill_client.files.spec_file import read_spec, read_value
-from fedmill_client.wire import forms, values
+from fedmill_client.errors import Conflict
+from fedmill_client.files.spec_file import read_spec
 
 runs = typer.Typer(help="Create and steer runs.", no_args_is_help=True)
 _OF_TRAINING = ("rounds", "aggregator", "optimizer", "buffers", "mode", "device", "keep_updates")
-_OPTIONAL = ("updates_per_round", "min_updates", "deadline", "grace")
 
 
 @runs.command()
@@ -170,46 +167,27 @@ def rollback(session: Session, name: RunName, model: ModelName) -> None:
 
 @runs.command()
 @connected
-def change(
-    session: Session,
-    name: RunName,
-    rounds: Annotated[int | None, typer.Option(metavar="N", help="How many rounds to complete.")] = None,
-    updates_per_round: Annotated[
-        int | None, typer.Option(metavar="N", help="Updates that close a round.")
-    ] = None,
-    min_updates: Annotated[
-        int | None, typer.Option(metavar="N", help="Enough after a deadline or grace.")
-    ] = None,
-    deadline: Annotated[float | None, duration("From a round's first request for a task.")] = None,
-    grace: Annotated[float | None, duration("From a round's reaching min_updates.")] = None,
-    config: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Set a key of config, and keep the others.")
-    ] = None,
-    unset: Annotated[
-        list[str] | None, typer.Option(metavar="KEY", help=f"Remove config.KEY, {', '.join(_OPTIONAL)}.")
-    ] = None,
-) -> None:
-    """Change a run's settings, from the next round on."""
-    given = zip(
-        ("rounds", *_OPTIONAL), (rounds, updates_per_round, min_updates, deadline, grace), strict=True
-    )
-    changes: dict[str, Any] = {key: value for key, value in given if value is not None}
-    removed = []
-    for key in unset or ():
-        if key.startswith("config."):
-            removed.append(key.removeprefix("config."))
-        elif (setting := key.replace("-", "_")) not in _OPTIONAL:
-            raise typer.BadParameter(f"--unset takes config.KEY, {', '.join(_OPTIONAL)}; not {key!r}")
-        elif changes.setdefault(setting, None) is not None:
-            raise typer.BadParameter(f"{key} is both set and unset")
-    if not (changes or config or removed):
-        raise typer.BadParameter("say what to change, such as --rounds 40")
+def finish(session: Session, name: RunName, yes: Yes = False) -> None:
+    """End training now, with the latest model and its final evaluation."""
     run = session.client.runs.get(name)
-    if config or removed:
-        changes["config"] = _changed_config(run, config or [], removed)
-    run.change(**changes)
-    now = {key: cells.compact(run.spec[key]) for key in changes}
-    session.show(run, f"From its next round on, run {run.name} has:", facts(now))
+    confirm(f"Finish run {run.name}? The round under way is abandoned.", yes)
+    _report(session, run.finish())
+
+
+@runs.command()
+@connected
+def extend(
+    session: Session, name: RunName, rounds: Annotated[int, typer.Option(metavar="N", help="The new total.")]
+) -> None:
+    """Take a finished run on to more rounds."""
+    _report(session, session.client.runs.get(name).extend(rounds))
+    session.hint(
+        "Agents go on by themselves. A site's own loop ended with the run, and must be started again."
+    )
+
+
+runs.command()(change.change)
+runs.command()(compare.compare)
 
 
 @runs.command()
@@ -268,19 +246,3 @@ def _without_nulls(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _without_nulls(item) for key, item in value.items() if item not in (None, {}, [])}
     return value
-
-
-def _changed_config(run: Run, pairs: list[str], removed: list[str]) -> dict[str, Any]:
-    if forms.is_tagged(run.spec["config"]):
-        raise Invalid("this config can be changed only through the SDK: some of its keys are not text")
-    config = dict(run.spec["config"])
-    for key in removed:
-        if key not in config:
-            raise Invalid(f"config has no key {key!r}; it has {', '.join(map(str, config)) or 'none'}")
-        del config[key]
-    for pair in pairs:
-        key, equals, text = pair.partition("=")
-        if not (key.strip() and equals):
-            raise typer.BadParameter(f"--config takes KEY=VALUE, such as lr=0.01; not {pair!r}")
-        config[key.strip()] = values.mark_encoded(read_value(text, f"--config {key}"))
-    return config

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -27,7 +27,6 @@ MOST_TASKS_READ = 200
 MOST_TRENDS = 3
 MOST_ROUNDS_SHOWN = 8
 BAR_WIDTH = 24
-_LEVELS = "▁▂▃▄▅▆▇█"
 _URGENCY = (
     "failed",
     "refused",
@@ -105,7 +104,7 @@ class Picture:
         summary: dict[str, object] = {}
         for name in sorted(completed[-1])[:MOST_TRENDS] if len(completed) > 1 else ():
             values = [metrics[name] for metrics in completed if name in metrics]
-            summary[name] = Text.assemble((_sparkline(values), "cyan"), f"  {cells.figure(values[-1])}")
+            summary[name] = Text.assemble((cells.sparkline(values), "cyan"), f"  {cells.figure(values[-1])}")
         if self.best:
             summary["Best model"] = f"{self.best.name}: {cells.figures(self.best.metrics)}"
         return summary | {
@@ -199,11 +198,3 @@ def _outcome(round: Record) -> str:
     verb = f"made {round.model} of" if round.model else "summed"
     made = f"Round {round.number} {verb} {cells.count(round.accepted, 'update')} in {time_taken(round)}"
     return f"{made}: {cells.figures(round.metrics)}." if round.metrics else f"{made}."
-
-
-def _sparkline(values: Sequence[float]) -> str:
-    # Halved, so that the range of enormous values stays finite.
-    low, high = min(values) / 2, max(values) / 2
-    return "".join(
-        _LEVELS[round((value / 2 - low) / (high - low) * 7) if high > low else 3] for value in values
-    )
