@@ -203,7 +203,7 @@ def test_what_is_about_models_says_that_an_analysis_has_none(cohort, embedded):
     cohort.step(run.start())
     task = cohort.task(run, "a")
 
-    assert (task.kind, task.model, task.spec["rounds"], task.round) == ("analyse", None, None, 2)
+    assert (task.kind, task.model, task.spec["rounds"], task.round) == ("analyse", "", None, 2)
     assert cohort.site("b").next_task(run.name, kinds=("train", "evaluate")) is None
     assert (run.models(), run.matrix().rows, len(run.metrics("csv").splitlines())) == ([], [], 2)
     assert json.loads(run.metrics("mindspore"))["instanceStatus"] == "running"

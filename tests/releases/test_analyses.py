@@ -26,6 +26,9 @@ def test_a_released_client_lists_and_watches_analyses(embedded, tmp_path, releas
     cohort.step(run)
     cohort.task(run, "a").analyse()
     cohort.task(run, "b")
+    declined = cohort.start()
+    cohort.task(declined, "a").decline("not agreed")
+    assert [(task.kind, task.state) for task in declined.tasks(1)] == [("analyse", "declined")]
     terminal = {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "120", "LINES": "40"}
     with command("piped", "watch", run.name) as piped, command("live", "watch", run.name, **terminal) as live:
         for watch in (piped, live):
@@ -34,6 +37,9 @@ def test_a_released_client_lists_and_watches_analyses(embedded, tmp_path, releas
             with command(f"once-{number}", *arguments) as once:
                 assert once.wait(90) == 0, once.output()
                 assert created.name in once.output()
+        with command("declined", "watch", declined.name, **terminal) as watch:
+            watch.wait_until(lambda: "not agreed" in watch.output(), timeout=90)
+        declined.cancel()
         cohort.finish(run)
         assert (piped.wait(90), live.wait(90)) == (0, 0), piped.output() + live.output()
         assert f"Run {run.name} is finished." in piped.output()

@@ -27,7 +27,7 @@ class Context:
         return dict(keys)
 
     def task_records(self, route: str) -> list[TaskRecord]:
-        records = [TaskRecord(fields) for fields in self.connection.items(route)]
+        records = [TaskRecord(fields) for fields in self.connection.items(route, supports="analyse,declined")]
         for record in records:
             with suppress(Invalid, ImportError):
                 record.extras = values.decode(record["extras"], self.types, "extras")

@@ -13,7 +13,7 @@ from fedmill.federation import lookup
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.jobs import verify
 from fedmill.federation.runs import commands
-from fedmill.federation.views import absences, exports, tasks
+from fedmill.federation.views import absences, exports, older_clients, tasks
 from fedmill.federation.views import rounds as views
 from fedmill.federation.views.base import Page
 from fedmill.storage.store import Transaction
@@ -21,6 +21,14 @@ from fedmill.storage.tables import Run, Task
 
 router = guard.router("Rounds")
 JSON_LINES = "application/x-ndjson"
+Words = Annotated[
+    str,
+    Query(
+        description="Unless it names them, the kind `analyse` is shown as `train` and the state `declined` as "
+        "`failed`, for the first release's clients.",
+        examples=["analyse,declined"],
+    ),
+]
 Counted = Annotated[
     bool,
     Query(description="Under `async`: go by the round that counts a task's update, not that which gave it."),
@@ -41,15 +49,19 @@ async def get_round(call: ThisCall, run: RunName, number: RoundNumber) -> views.
 
 @router.get("/runs/{run}/rounds/{number}/tasks", **allow(Action.READ))
 async def list_train_tasks(
-    call: ThisCall, run: RunName, number: RoundNumber, window: Paging, counted: Counted = False
+    call: ThisCall,
+    run: RunName,
+    number: RoundNumber,
+    window: Paging,
+    counted: Counted = False,
+    supports: Words = "",
 ) -> Page[tasks.TaskRecord]:
     """Who has joined the round, and who has uploaded, failed or been refused, and why."""
 
     def read(tx: Transaction, row: Run) -> Page[tasks.TaskRecord]:
         round = lookup.round(tx, row, number)
-        return tasks.list_records(
-            tx, row, tasks.counted_in(round) if counted else Task.round == number, window
-        )
+        which = tasks.counted_in(round) if counted else Task.round == number
+        return older_clients.in_known_words(tasks.list_records(tx, row, which, window), supports.split(","))
 
     return await call.read_run(run, read)
 

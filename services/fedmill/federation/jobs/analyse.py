@@ -82,6 +82,7 @@ class Analyse(JobKind[StepInput, NextStep | Result | AnalysisError]):
         run.completed_rounds += 1
         if isinstance(result, NextStep):
             steps.set_next(run, row, result.step, result.layout)
+            round.rounds = run.round_limit  # Or its record would pass for that of the last round.
         elif isinstance(result, Result):
             row.result = _with_sites(result.document, summed, spec_of(run))
         else:
