@@ -56,10 +56,10 @@ class TaskFields(Record):
     round: int | None
     completed_rounds: int
     rounds: int
-    model: str | None
-    model_sha256: str | None
-    model_size: int | None
-    """The three are None in an analyse task, which has the next two instead."""
+    model: str
+    model_sha256: str
+    model_size: int
+    """The three are empty in an analyse task, which has the next two instead."""
     request: Json | None
     analysis_id: str | None
     deadline: datetime | None

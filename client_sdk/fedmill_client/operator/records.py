@@ -87,7 +87,7 @@ class TaskRecord(Record):
     standing: str
     heard_at: datetime
     round: int | None
-    model: str | None
+    model: str
     progress: Json | None
     failure: Json | None
     rejection: Json | None

@@ -68,7 +68,7 @@ class Outlet:
             sender.close(wait)
 
     def model(self, task: Mapping[str, Any]) -> AbstractContextManager[Path]:
-        if task["model"] is None:
+        if not task["model"]:
             raise Conflict("an analyse task has no model; answer it with task.analyse()")
         return self.gate.cache.model_of(TaskFields(task))
 

@@ -43,7 +43,7 @@ class Spec(Method):
     """One run. Training requires `name`, `rounds` and `sites`; an analysis has `analysis` and `data` for `rounds`."""
 
     model_config = STRICT | {
-        "json_schema_extra": {"anyOf": [{"required": ["rounds"]}, {"required": ["analysis"]}]}
+        "json_schema_extra": {"if": {"required": ["analysis"]}, "else": {"required": ["rounds"]}}
     }
 
     name: Name

@@ -65,10 +65,10 @@ class Task(View):
     """Null for an evaluate task."""
     completed_rounds: int
     rounds: int
-    model: ModelName | None
-    """The model to start from, at `/v1/runs/{run}/models/{model}/weights`. Null for an analyse task."""
-    model_sha256: Digest | None
-    model_size: int | None
+    model: ModelName
+    """The model to start from, at `/v1/runs/{run}/models/{model}/weights`. Empty in an analyse task."""
+    model_sha256: Digest
+    model_size: int
     request: Annotated[dict[str, Any] | None, Field(examples=[None])]
     """What an analyse task asks for, until its step is done."""
     analysis_id: Annotated[str | None, Field(examples=[None])]
@@ -124,7 +124,8 @@ class TaskRecord(View):
     heard_at: datetime
     """When the site last took the task, reported progress, failed or was refused."""
     round: int | None
-    model: ModelName | None
+    model: ModelName
+    """Empty in an analysis."""
     progress: Progress | None
     failure: Failure | None
     rejection: Rejection | None
@@ -174,8 +175,9 @@ def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
         secure_round=setting.secure_id,
         spec=site_spec.of_round(run, setting) if has_round else site_spec.of_run(run) | {"config": config},
         rounds=setting.rounds or run.round_limit,
-        model_sha256=setting.sha256,
-        model_size=setting.size,
+        model=task.model or "",
+        model_sha256=setting.sha256 or "",
+        model_size=setting.size or 0,
         request=analysis.request if analysis and task.completed_rounds == run.completed_rounds else None,
         analysis_id=analysis.uid if analysis else None,
         config=config,
@@ -229,6 +231,7 @@ def _records(tx: Transaction, tasks: Sequence[tables.Task]) -> list[TaskRecord]:
             TaskRecord.of(
                 task,
                 id=task.uid,
+                model=task.model or "",
                 state=stands if stands in (Standing.FAILED, Standing.DECLINED) else task.state,
                 standing=stands,
                 heard_at=standing.heard_at(task),
