@@ -14,7 +14,7 @@ from httpx_sse import EventSource
 from fedmill_client.errors import Conflict, Transient
 from fedmill_client.files import folders
 from fedmill_client.files.weight_files import Checkpoint, read_weights
-from fedmill_client.operator.context import Context, with_marked_config
+from fedmill_client.operator.context import Context, changed_config, with_marked_config
 from fedmill_client.operator.models import Model
 from fedmill_client.operator.records import Event, Round, RunFields, TaskRecord
 from fedmill_client.records import Record
@@ -87,11 +87,26 @@ class Run(RunFields):
         """Makes an earlier model of a paused run the start of its next round."""
         return self._become("POST", "rollback", body={"to": to})
 
-    def change(self, **changes: Any) -> Self:
-        """Sets ``rounds``, ``config``, ``updates_per_round``, ``min_updates``, ``deadline`` or ``grace``."""
-        known = self.warnings
-        self._become("PATCH", body=self._context.with_encoded_config(changes))._log_warnings(known)
+    def finish(self) -> Self:
+        """Ends training now. The run is ``finished`` once its final evaluation is."""
+        return self._become("POST", "finish")
+
+    def extend(self, rounds: int) -> Self:
+        """Takes a finished run on to this new total of rounds."""
+        return self._become("POST", "extend", body={"rounds": rounds})
+
+    def change(self, *, now: bool = False, **changes: Any) -> Self:
+        """Sets ``rounds``, ``config``, ``sites``, ``updates_per_round``, ``min_updates``, ``deadline`` or ``grace``.
+
+        ``config`` is replaced whole. With ``now``, a lowered quorum holds for the open round too.
+        """
+        known, body = self.warnings, self._context.with_encoded_config(changes)
+        self._become("PATCH", body=body, now=now or None)._log_warnings(known)
         return self
+
+    def update_config(self, keys: Mapping[str, Any], *, remove: Sequence[str] = ()) -> Self:
+        """Sets these keys of ``config`` and removes those, from the next round on. The others stay."""
+        return self.change(config=changed_config(self.refresh(), keys, remove))
 
     def delete(self) -> None:
         self._connection.call("DELETE", self._route(), repeatable=False)
@@ -204,8 +219,8 @@ class Run(RunFields):
     def _route(self, *segments: object) -> str:
         return path("runs", self.name, *segments)
 
-    def _become(self, method: str, *segments: str, body: Any = None) -> Self:
-        self._take(self._connection.call(method, self._route(*segments), body))
+    def _become(self, method: str, *segments: str, body: Any = None, **params: Any) -> Self:
+        self._take(self._connection.call(method, self._route(*segments), body, **params))
         return self
 
     def _take(self, fields: Mapping[str, Any]) -> None:

@@ -7,11 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fedmill_client.errors import FedmillError, InvalidSpec, Transient
+from fedmill_client.errors import FedmillError, Invalid, InvalidSpec, Transient
 from fedmill_client.files.spec_file import read_spec
+from fedmill_client.operator import comparison
 from fedmill_client.operator.context import Context, with_marked_config
 from fedmill_client.operator.models import Model
 from fedmill_client.operator.run import InitialModel, Run, as_checkpoint
+from fedmill_client.records import Record
 from fedmill_client.transport.connection import PathLike, path
 
 
@@ -52,3 +54,12 @@ class Runs:
         return [
             Run(item, self._context) for item in self._context.connection.items(path("runs"), project=project)
         ]
+
+    def compare(self, *names: str) -> Record:
+        """``differences`` has each run's value of every spec key on which they differ.
+
+        ``curves`` has, for each metric and run, pairs of a model's place in the run's lineage and its value.
+        """
+        if len(set(names)) < 2:
+            raise Invalid("name at least two different runs to compare")
+        return comparison.compare([self.get(name) for name in dict.fromkeys(names)])
