@@ -172,6 +172,27 @@ def test_a_site_that_withdraws_or_declines_is_not_waited_for(embedded):
     )
 
 
+def test_a_site_that_has_withdrawn_gets_no_second_task_in_the_round(embedded):
+    run = secure_run(embedded, THREE)
+    (a,) = enter(embedded, run, {"a": [1, 2]})
+    send([a], "offer")
+    a.put("withdrawal", {"reason": "the policy has changed"})
+    assert a.http.post(f"/v1/runs/{run.name}/tasks?supports=secure").status_code == 204
+
+
+def test_lowering_the_quorum_of_the_open_round_keeps_its_wait(embedded):
+    run = secure_run(embedded)
+    *others, d = enter(embedded, run, VALUES)
+    send([*others, d], "offer")
+    send(others, "share")
+    assert embedded.http.patch(
+        f"/v1/runs/{run.name}?now=true", json={"min_updates": 3, "grace": 600}
+    ).is_success
+    assert run.round(1).secure["phase"] == "share"
+    embedded.pass_time(run, 60)
+    until_phase(run, "upload")
+
+
 def test_a_round_that_has_lost_too_many_says_so_at_once(embedded):
     run = secure_run(embedded, THREE)
     sites = enter(embedded, run, THREE)

@@ -53,7 +53,7 @@ class Standing:
     sent: int
     awaited: list[str]
     gone: list[str]
-    """They have withdrawn from the round, declined the run or left its project."""
+    """They have withdrawn from the round, or are out of the run."""
 
 
 def settings_of(run: Run) -> Secure:

@@ -106,7 +106,8 @@ def _lower_quorum(tx: Transaction, run: Run, round: Round) -> None:
     round.updates_per_round = max(min(round.updates_per_round, most), round.answers)
     round.min_updates = min(round.min_updates, fewest)
     if round.grace != spec.grace:
-        round.grace, round.grace_at = spec.grace, None
+        # Past a secure round's offers, ``grace_at`` is the end of a phase's wait.
+        round.grace, round.grace_at = spec.grace, round.grace_at if round.threshold else None
     if round.deadline != spec.deadline:
         round.deadline, round.deadline_at = spec.deadline, None
         if round.joined:

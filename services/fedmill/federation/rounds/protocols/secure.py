@@ -22,7 +22,10 @@ class Secure(Synchronous):
         return spec.secure is not None
 
     def offers_task(self, tx: Transaction, run: Run, site: str, live: list[Round], has_joined: bool) -> bool:
-        return live[0].phase == Phase.OFFER and super().offers_task(tx, run, site, live, has_joined)
+        """A site enters a round once, even if it has withdrawn from it."""
+        own = select(Offer.task_id).where(phases.of_round(live[0]), Offer.site == site)
+        may_offer = live[0].phase == Phase.OFFER and not has_joined and tx.scalar(own) is None
+        return may_offer and super().offers_task(tx, run, site, live, has_joined)
 
     def on_update(self, tx: Transaction, run: Run, round: Round, task: Task) -> None:
         tx.get_one(Offer, task.id).phase, task.rejection = Phase.UPLOAD, None
