@@ -39,7 +39,7 @@ def scores(tx: Transaction, run: Run) -> dict[str | None, dict[str, float]]:
 def json_line(round: Round, scores: Mapping[str | None, Any] | None = None) -> str:
     """Without ``scores`` it has no such key: a line that is written as its round ends would have none yet."""
     line = round.model_dump(mode="json", exclude=_NOT_EXPORTED)
-    line |= {} if scores is None else {"scores": scores.get(round.model, {})}
+    line |= {"scores": scores.get(round.model, {})} if scores else {}
     return to_json(line).decode() + "\n"
 
 
