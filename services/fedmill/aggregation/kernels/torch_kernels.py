@@ -21,6 +21,9 @@ from fedmill.aggregation.records import Floats
 
 STAGING_BYTES = 8 << 20
 
+# MKL sets up its vector functions at their first call. If two threads make it at once, one can get half the precision.
+torch.sqrt(torch.ones(1, dtype=torch.float64))
+
 
 class TorchKernels(threading.local):
     xp: Any = torch
