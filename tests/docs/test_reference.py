@@ -65,7 +65,14 @@ def test_commands_and_their_flags_exist():
 @pytest.mark.parametrize(
     "page",
     sorted(
-        set(PAGES) - {"docs/deployment.md", "docs/monitoring.md", "docs/plugins.md", "docs/site-policy.md"}
+        set(PAGES)
+        - {
+            "docs/agent.md",
+            "docs/deployment.md",
+            "docs/monitoring.md",
+            "docs/plugins.md",
+            "docs/site-policy.md",
+        }
     ),
 )
 def test_specs_are_valid(page, tmp_path):
