@@ -75,6 +75,42 @@ def test_check_judges_a_spec_before_there_is_a_run_and_without_a_coordinator(sit
 
 
 @pytest.mark.long
+def test_a_proposed_spec_is_judged_as_the_run_that_is_made_of_it(site):
+    peers = [f"{site.name}-{number}" for number in range(3)]
+    noise = {"clip_norm": 1, "max_epsilon": 2}
+    cases = [
+        ({"secure": True}, {"secure": True}, "ok"),
+        ({"secure": {"min_sites": 4}}, {"secure": True}, "declined"),
+        ({"secure": {"colluders": 1}}, {"secure": {"min_sites": 4}}, "declined"),
+        ({"metrics": ["loss"]}, {"contract": {"update": {"metrics": {"loss": "number"}}}}, "ok"),
+        ({"metrics": ["loss"]}, {"contract": {"report": {"metrics": {"age": "number"}}}}, "declined"),
+        ({"privacy": {"max_epsilon": 2}}, {"privacy": {"unit": "record", "max_epsilon": 2}}, "ok"),
+        ({"privacy": {"max_epsilon": 1, "unit": "site"}}, {"privacy": noise | {"noise_multiplier": 9}}, "ok"),
+        (
+            {"privacy": {"max_epsilon": 1, "unit": "site"}},
+            {"privacy": noise | {"noise_multiplier": "auto"}},
+            "declined",
+        ),
+    ]
+    for number, (policy, keys, verdict) in enumerate(cases):
+        site.change(apps=COMMAND, policy=policy)
+        spec = {
+            "name": f"{site.name}-{number}",
+            "rounds": 2,
+            "sites": [site.name, *peers],
+            "app": "command",
+        } | keys
+        (file := site.folder / "spec.yaml").write_text(yaml.safe_dump(spec))
+        code = int(verdict != "ok")
+        proposed = verdicts(site, "--spec", str(file), code=code)[f"run {spec['name']}"]
+        run = site.stack.new_run(**spec)
+        made = verdicts(site, code=code)[f"run {run.name}"]
+        run.cancel()
+        assert (proposed["verdict"], proposed["detail"]) == (verdict, made["detail"])
+        assert proposed["leaves"][1:] == made["leaves"][1:]
+
+
+@pytest.mark.long
 def test_check_imports_handlers_and_reads_the_data_in_their_process(site):
     apps = {
         "handler": APPS["handler"] | {"data": "scripted:DATA"},

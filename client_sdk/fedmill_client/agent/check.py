@@ -9,9 +9,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-from fedmill_client.agent import admission
+from fedmill_client.agent import admission, proposals
 from fedmill_client.agent.handlers import Handler
 from fedmill_client.agent.processes import AppFault, environment_without
 from fedmill_client.agent.site_file import App, SiteFile
@@ -136,15 +135,11 @@ class _Trial:
         site = self._gate.site if self._gate else "SITE"
         name, state = str(spec.get("name", source)), StateDirectory(self._site.state_dir)
         try:
-            listed = (spec.get("data") or {}).get("uris") or spec.get("sites", "*")
-            if self._gate and listed not in ("*", ["*"]) and site not in map(str, listed):
+            if self._gate and not proposals.names(spec, site):
                 return Finding(f"run {name}", "ignored", f"it does not name the site {site}")
-            terms = Terms(
-                name, None, site, spec.get("project", "default"), _spelt_out(spec), state, self._site.policy
-            )
-            return self._judge(
-                terms, _descriptor(spec["data"], site) if self._gate and spec.get("data") else None
-            )
+            whole = proposals.spelt_out(spec)
+            terms = Terms(name, None, site, whole["project"], whole, state, self._site.policy)
+            return self._judge(terms, proposals.descriptor(spec, site) if self._gate else None)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InvalidSpec(f"{source} is not a spec that a coordinator would take: {error!r}") from None
 
@@ -196,26 +191,9 @@ def _program(app: App) -> str:
 
 
 def _course_of(spec: Mapping[str, Any]) -> list[str]:
-    if spec.get("secure"):
-        seen = "masked, so that the coordinator can read only the sum over the sites"
-    else:
-        seen = "which the coordinator can read"
+    seen = "" if spec.get("secure") else ", which the coordinator can read"
     rounds = f"each of {spec['rounds']} rounds" if spec.get("rounds") else "each round"
     scores = (
         ["The site also scores models, and their figures leave."] if spec.get("evaluate") is not None else []
     )
-    return [f"An update leaves in {rounds}, {seen}.", *scores]
-
-
-def _spelt_out(spec: Json) -> Json:
-    """Without the shorthands that the coordinator would expand."""
-    return spec | {key: {} for key in ("evaluate",) if spec.get(key) is True}
-
-
-def _descriptor(data: Json, site: str) -> Json:
-    uri = data.get("uri") or data["uris"][site]
-    return {
-        "uri": uri.replace("{site}", quote(site, safe="")),
-        "type": data["type"],
-        "transform": data.get("transform"),
-    }
+    return [f"An update leaves in {rounds}{seen}.", *scores]

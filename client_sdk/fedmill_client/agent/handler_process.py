@@ -168,6 +168,7 @@ def main() -> None:
         channel.call("done", **_fault(error))
         return
     ending: Json = {}
+    warned: set[tuple[str, str, str]] = set()
     while True:
         order = channel.call("done", **ending)
         backend, ending = PipeBackend(channel, Path(order["folder"]), order["never_send"]), {}
@@ -176,7 +177,7 @@ def main() -> None:
             if order["trial"]:
                 data.load(fields["data"])
             else:
-                handle(Task(fields, backend, data, types))
+                handle(Task(fields, backend, data, types, warned))
         except Exception as error:  # noqa: BLE001 (the agent is told)
             ending = _fault(error)
         backend.is_open = False

@@ -3,6 +3,7 @@
 import logging
 import random
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -39,7 +40,7 @@ from fedmill_client.transport.downloads import Cache
 
 REREAD_SECONDS = 1.0
 TIDY_SECONDS = 30.0
-LONGEST_PAUSE = 5.0
+SHORTEST_TURN, LONGEST_PAUSE = 0.1, 5.0
 TERMS = "agent.terms"
 """Holds the digest of the policy and the apps under which the declined runs were last asked."""
 
@@ -79,6 +80,7 @@ class Agent:
         self._status: Json = {"started_at": timestamp(), "url": self._connection.url, "site": None}
         self._status |= {"connected": False, "problem": None, "problem_since": None}
         self._written: Json = {}
+        self._warned: set[tuple[str, str, str]] = set()
         self._stopping, self._must_ask_again = threading.Event(), threading.Event()
         self._writing = threading.Lock()
         self._exits = ExitStack()
@@ -130,6 +132,7 @@ class Agent:
                 raise Forbidden(f"the token has the role {caller['role']}; an agent needs a site's token")
             self._gate.site = self._status["site"] = caller["site"]
         skip, wait = self._board.next_request()
+        began = time.monotonic()
         with self._minding_changes():
             task = self._intake.any_run(
                 admission.KINDS,
@@ -144,9 +147,12 @@ class Agent:
             self._write_status()
         if task is not None:
             self._begin(task)
+        else:
+            # A refused run is offered again at once for as long as its decline cannot be sent.
+            self._stopping.wait(began + SHORTEST_TURN - time.monotonic())
 
     def _note_problem(self, error: Exception) -> None:
-        if str(error) != self._status["problem"]:
+        if str(error) != self._status["problem"] and not self._stopping.is_set():
             log.warning("%s; still trying", error, exc_info=not isinstance(error, FedmillError))
         since = self._status["problem_since"] or timestamp()
         self._status |= {"connected": False, "problem": str(error), "problem_since": since}
@@ -163,7 +169,7 @@ class Agent:
             log.info("%s: begun", label)
             self._write_status()
             watch = Watch(self._stopping, partial(self._board.free_slot, task))
-            task = Task(dict(task), self._outlet, self._data_for(task.run), ())
+            task = Task(dict(task), self._outlet, self._data_for(task.run), (), self._warned)
             with self._minding_changes():
                 ending = Job(task, watch, self._settings, self._outlet, self._intake, self._handlers).run()
             level = logging.INFO if ending.outcome == "answered" and not ending.details else logging.WARNING
@@ -216,11 +222,8 @@ class Agent:
         """Asking a run by name puts the site back into it."""
         site = self._settings.site
         for run in self._connection.items(path("runs"), specs=True):
-            if (
-                run["declined"] is None
-                or run["state"] == "cancelled"
-                or not admission.is_for_agents(run["spec"])
-            ):
+            is_open = run["state"] not in admission.ENDED and admission.is_for_agents(run["spec"])
+            if run["declined"] is None or not is_open:
                 continue
             if admission.refusal(site, run["spec"]) or site.policy.refusals(self._gate.terms(run)):
                 continue

@@ -96,8 +96,8 @@ def read(path: Path, *, with_policy: bool = True) -> SiteFile:
         timeout = keys.get("timeout", _seconds) or DEFAULT_TIMEOUT
         apps = keys.get("apps", lambda value: _apps(value, folder, data_root, timeout)) or {}
         rest = {
-            "ca": keys.get("ca", place),
-            "cert": keys.get("cert", place),
+            "ca": keys.get("ca", place) or _named_by("FEDMILL_CA"),
+            "cert": keys.get("cert", place) or _named_by("FEDMILL_CERT"),
             "work_dir": keys.get("work_dir", place) or state_dir / "tasks",
             "concurrency": keys.get("concurrency", _concurrency) or 1,
         }
@@ -157,10 +157,14 @@ class _Keys:
             return parse(self._document[key])
 
 
+def _named_by(variable: str) -> Path | None:
+    return Path(os.environ[variable]) if os.environ.get(variable) else None
+
+
 def _policy(document: Json, folder: Path) -> Policy:
     if "policy" not in document:
-        named = os.environ.get("FEDMILL_POLICY")
-        return Policy.load(Path(named)) if named else Policy.absent()
+        named = _named_by("FEDMILL_POLICY")
+        return Policy.load(named) if named else Policy.absent()
     match document["policy"]:
         case str(name) if name.strip():
             return Policy.load(folder / Path(name).expanduser())

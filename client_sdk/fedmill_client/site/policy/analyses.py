@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedmill_client.analyses import Analysis, Limits, load_analysis, type_names
-from fedmill_client.analyses.catalog import type_name
+from fedmill_client.analyses.catalog import TYPES, type_name
 from fedmill_client.analyses.options import hint
 from fedmill_client.data.declared import parse_type
 from fedmill_client.errors import Invalid
@@ -22,7 +22,8 @@ class Analyses(Rule):
     def __init__(self, value: Any, folder: Path) -> None:
         self.types = tuple(map(type_name, names(value)))
         for name in self.types:
-            if name not in (known := type_names()):
+            # Looking for plugins is slow, and an agent reads its policy every second.
+            if name not in TYPES and name not in (known := type_names()):
                 raise Invalid(f"this site has no type {name!r:.80}{hint(name, known, 'types')}")
 
     def refusal(self, terms: Terms) -> str | None:
