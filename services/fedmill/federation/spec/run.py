@@ -217,7 +217,11 @@ def parse_spec(document: Any, *, is_new: bool = True) -> Spec:
     except ValidationError as error:
         raise InvalidSpec(explain(error.errors(), Spec)) from None
     # A site that a change drops keeps its URI, so that it can come back.
-    if is_new and spec.data and (strangers := (spec.data.sites or set()) - (spec.members or set())):
+    if (
+        is_new
+        and spec.data
+        and (strangers := (spec.data.sites or frozenset[str]()).difference(spec.members or ()))
+    ):
         raise InvalidSpec(_NOT_IN_SITES.format(min(strangers)))
     if spec.secure:
         for problem in (*method_problems(spec), *quorum_problems(spec.secure, *spec.quorum)):

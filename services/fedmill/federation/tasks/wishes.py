@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from fedmill.federation import lookup
 from fedmill.federation.access.authorization import visible
@@ -40,7 +40,7 @@ class Wish:
 
 def runs_to_ask(tx: Transaction, caller: Caller, wish: Wish, after: str | None) -> list[str]:
     """The site's runs that may have a task. They take turns by name, beginning after ``after``."""
-    has_work = Run.state.in_([RunState.RUNNING, RunState.PAUSED])
+    has_work: ColumnElement[bool] = Run.state.in_([RunState.RUNNING, RunState.PAUSED])
     if TaskKind.EVALUATE in wish.kinds:
         has_work |= Run.id.in_(select(Evaluation.run_id).where(Evaluation.closed_at.is_(None)))
     declined = select(Decline).where(Decline.run_id == Run.id, Decline.site == caller.site).exists()
