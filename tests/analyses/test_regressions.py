@@ -281,6 +281,9 @@ def test_a_site_declines_sums_that_would_hold_a_small_count():
         fit("binomial", study.but(died=died), min_cell=5)
     with pytest.raises(PolicyError, match="table of 'z'"):
         fit("gaussian", study.but(z=2.5 * (np.arange(2000) == 7)), min_cell=5)
+    with pytest.raises(PolicyError, match="table of 'visits'"):
+        fit("poisson", study.but(visits=np.pad([1, 2, 3], (0, 1997))), min_cell=5)
+    assert fit("poisson", study.but(visits=np.arange(2000)), min_cell=5).result["converged"]
     with pytest.raises(PolicyError, match="fewer than 7 complete rows"):
         fit("gaussian", cohort(60), ["x"], min_cell=5)
 

@@ -90,7 +90,11 @@ class Newton:
         likelihood = float(sums["likelihood"][0]) * self.unit**2
         fell = not self.rises and likelihood < self.likelihood - 1e-11 * abs(self.likelihood)
         if self.direction is not None and (fell or sums["overflow"][0]):
-            return replace(self, point=self.point - self.direction, lengths=0.5 ** np.arange(PROBES)[::-1])
+            return replace(
+                self,
+                point=self.point - self.direction,
+                lengths=np.ldexp(np.ones(PROBES), np.arange(1 - PROBES, 1)),
+            )
         try:
             return self._after_fit(likelihood, sums["gradient"] * self.unit, sums["information"])
         except Singular:
@@ -164,6 +168,7 @@ class Newton:
             # Each unit of length divides a crawl's gain by e.
             longest = max(2, math.log(gain / self.negligible) + 1)
             return replace(after, lengths=np.geomspace(1, longest, PROBES))
+        assert after.direction is not None
         return replace(after, point=after.point + after.direction, rises=self.linear)
 
     def _recentred(self, mean: Floats, variances: Floats) -> "Newton":

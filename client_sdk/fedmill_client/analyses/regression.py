@@ -116,7 +116,8 @@ class Regression(Analysis[Sample]):
                 codes[field.name] = values.astype(np.int16)
             elif ((above := values > values.min()) == (values == values.max())).all():
                 codes[field.name] = above
-        if self.outcome.kind == "integer":
+        if np.count_nonzero(outcome) < len(outcome) / 2:
+            # The sum of an outcome that is mostly zero is close to a count of the other rows.
             codes.setdefault(self.outcome.name, outcome != 0)
         return codes
 

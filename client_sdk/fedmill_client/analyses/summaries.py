@@ -60,7 +60,7 @@ class Summariser:
             mean, deviation = found.means[line], found.deviations[line]
             # An exact mean times a count is a sum, which whole values or the other groups' means then pin down.
             # So is the count of a bin that holds a single whole value.
-            pinned = found.whole and None in counts and min(np.diff(found.edges)) <= 1
+            pinned = found.whole and None in counts and float(np.diff(found.edges).min()) <= 1
             if self.min_cell > 1 and (count is None or pinned):
                 step = _round_step(2 * self._sway(found, line, pinned) / sketch.size)
                 mean, deviation = (float(round(Decimal(value) / step) * step) for value in (mean, deviation))
@@ -102,7 +102,7 @@ def summary_rows(document: Json) -> list[Json]:
     rows = []
     for group, part in [(None, document), *document.get("groups", {}).items()]:
         for name, summary in part["fields"].items():
-            figures = [
+            figures: list[Any] = [
                 (k, None, summary[k])
                 for k in ("count", "missing", "mean", "std", "rounded_to")
                 if k in summary

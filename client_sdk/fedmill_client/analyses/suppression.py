@@ -11,6 +11,7 @@ field's table must then let a row move between them.
 """
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ class _Network:
         self.edges: list[_Edge] = []
         self._at: dict[Node, list[_Edge]] = defaultdict(list)
         everyone, missing, count = len(counts) - 1, counts.shape[1] - 2, counts.shape[1] - 1
-        usable = counts > 0
+        usable, largest = counts > 0, int(counts.max())
         usable[list(wholly_blank)] = True
         for row, column in np.argwhere(usable).tolist():
             if row == everyone:
@@ -88,7 +89,7 @@ class _Network:
                 tail, head = ("size" if column == missing else "group", row), ("column", column)
             value = int(counts[row, column])
             # A reader misses a margin more than a cell, and a large count more than a small one.
-            cost = (8 if column == count else 1) * (3 if row == everyone else 1) + value / counts.max()
+            cost = (8 if column == count else 1) * (3 if row == everyone else 1) + value / largest
             edge = _Edge((row, column), tail, head, value, cost, value < min_cell or row == everyone - 1)
             if row in wholly_blank:
                 edge.hidden, edge.least = True, 0
@@ -119,19 +120,24 @@ class _Network:
     def route(self, start: Node, goal: Node, barred: _Edge) -> list[_Edge] | None:
         """The cheapest way to move one row, by Dijkstra's method. Against an edge, it takes one from that count."""
         queue: list[tuple[float, int, Node]] = [(0, 0, start)]
-        best: dict[Node, tuple[float, list[_Edge]]] = {start: (0, [])}
-        while queue:
+        costs, via = {start: 0.0}, dict[Node, _Edge]()
+        while queue and costs.get(goal, math.inf) > queue[0][0]:
             spent, _, node = heapq.heappop(queue)
-            if goal in best and best[goal][0] <= spent:
-                return best[goal][1]
-            for edge in self._at[node] if spent == best[node][0] else ():
+            for edge in self._at[node] if spent == costs[node] else ():
                 other = edge.head if edge.tail == node else edge.tail
                 cost = spent if edge.hidden else spent + edge.cost
                 usable = edge is not barred and (edge.tail == node or edge.value > edge.least)
-                if usable and (other not in best or cost < best[other][0]):
-                    best[other] = cost, [*best[node][1], edge]
-                    heapq.heappush(queue, (cost, len(best[other][1]), other))
-        return None
+                if usable and cost < costs.get(other, math.inf):
+                    costs[other], via[other] = cost, edge
+                    # Of equal ways, one through a count that still needs a cycle saves a search.
+                    heapq.heappush(queue, (cost, len(via) if edge.safe else -len(via), other))
+        if goal not in via:
+            return None
+        route = []
+        while goal != start:
+            route.append(edge := via[goal])
+            goal = edge.tail if edge.head == goal else edge.head
+        return route
 
 
 def _cost(route: list[_Edge]) -> float:

@@ -90,7 +90,7 @@ class Column:
     def flags(self, rows: Rows) -> Mask:
         numbers = self.numbers(rows)
         self.require((numbers == 0) | (numbers == 1), "0 or 1")
-        return numbers != 0
+        return numbers.astype(bool)
 
     def require(self, holds: Mask, what: str) -> None:
         if not holds.all():

@@ -150,6 +150,7 @@ class BoostedTrees(Analysis[Binned]):
             for index, found in sketches.items()
             for window in binning.windows(found, self.bins)
         ]
+        del windows[MAX_VALUES // 32 :]
         state["steps"] += 1
         if windows and state["steps"] < _BIN_STEPS:
             request = {"step": "bins", "windows": windows, "points": sketch.cuts_for(len(windows))}

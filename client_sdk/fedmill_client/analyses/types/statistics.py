@@ -43,7 +43,7 @@ class Statistics(Analysis[Cohort]):
         self._groups = len(self.by.levels) + 1 if self.by else 1
         self._lines = [*range(self._groups - 1), self._groups]
         cells = [self._groups * (len(field.levels) or self.bins) for field in self.fields]
-        searches = len(self._numeric) * len(self._lines) * (len(self.quantiles) + 1)
+        searches = len(self._numeric) * len(self._lines) * (len(self.quantiles) + 2)
         if max(cells) > _CELLS_A_FIELD or sum(cells) > _CELLS or searches > _QUANTILES:
             raise options.error(
                 "fields", "make too large a table; use fewer fields, groups, bins or quantiles"
