@@ -366,7 +366,8 @@ def test_an_analysis_confirms_only_the_sites_of_its_first_round(mock, state):
         round = mock.serve(spec, kind="analyse", model=None, model_sha256=None, **options)
         with mock.client(state) as client:
             update = Update(UPDATE, False, Outgoing("update", examples=1))
-            return round, client._outlet.update(client.next_task("study"), update, None)
+            task = client.next_task("study")
+            return round, client._outlet._sender_of(task).send(task, update)
 
     first, receipt = step(gone=["vardo"])
     assert receipt.accepted
