@@ -166,7 +166,7 @@ def _sampled(loader: DataLoader[Any], batches: _PoissonBatches) -> DataLoader[An
 
 def _with_hooks(net: Module, loss_reduction: str) -> Module:
     """Opacus refuses a module that still has the hooks of an earlier task."""
-    for hook in vars(net).pop("autograd_grad_sample_hooks", ()):
+    for hook in net.__dict__.pop("autograd_grad_sample_hooks", ()):
         hook.remove()
     wrapped = GradSampleModule(net, loss_reduction=loss_reduction)
     wrapped.forbid_grad_accumulation()

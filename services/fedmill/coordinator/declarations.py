@@ -4,7 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 from fedmill.coordinator import bodies
@@ -26,9 +26,9 @@ from fedmill_client.wire.header import Header, Layout
 
 
 async def charge(call: Call, uid: str, declaration: Declaration) -> None:
-    if due := await call.read_task(uid, lambda *task: declarations.foresee(*task, declaration)):
+    if due := await call.read_task(uid, partial(declarations.foresee, declaration=declaration)):
         await call.transfers.parsers.run(due.epsilons)
-        await call.write_task(uid, lambda *task: declarations.charge(*task, declaration))
+        await call.write_task(uid, partial(declarations.charge, declaration=declaration))
 
 
 async def charge_unread(call: Call, uid: str, error: FedmillError) -> None:

@@ -32,7 +32,7 @@ def history(run: Run, account: SiteAccount | None = None) -> History:
     """All that is charged to a site. Under the unit site that is every round, whether it took part or not."""
     if privacy := spec_of(run).site_privacy:
         return privacy.history(run.completed_rounds + run.failed_releases)
-    return from_json(account and account.steps)
+    return from_json(account.steps if account else None)
 
 
 def rounds_spent(run: Run) -> int:

@@ -82,7 +82,7 @@ def foresee(tx: Transaction, run: Run, task: Task, declaration: Declaration) -> 
     if account and _has(account, declaration.mark(task)):
         return None
     steps = merged(accounts.history(run, account), declaration.steps)
-    return Charge(steps, from_json(account and account.inherited), privacy.delta)
+    return Charge(steps, from_json(account.inherited if account else None), privacy.delta)
 
 
 def charge(tx: Transaction, run: Run, task: Task, declaration: Declaration) -> None:

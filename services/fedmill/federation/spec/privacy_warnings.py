@@ -16,7 +16,7 @@ def about_privacy(spec: Spec, layout: Layout) -> Iterator[str]:
     if (privacy := spec.site_privacy) is None:
         return
     trained = {name: form for name, form in layout.items() if not matches(name, spec.frozen)}
-    if (affordable := privacy.affordable_rounds(spec.rounds)) < spec.rounds:
+    if (affordable := privacy.affordable_rounds(spec.planned_rounds)) < spec.planned_rounds:
         yield (
             f"privacy.max_epsilon: the budget of {privacy.max_epsilon:g} ends after {affordable} of the "
             f"{spec.rounds} rounds. For all of them, write noise_multiplier: auto."
