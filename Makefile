@@ -33,9 +33,9 @@ format: .venv/dev.stamp ## Mend what ruff can mend
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-tools: ## Put SeaweedFS, Compose and Helm for the tests into .tools; needs micromamba
+tools: ## Put SeaweedFS, Compose, Helm and geckodriver for the tests into .tools; needs micromamba
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
-		seaweedfs docker-compose kubernetes-helm
+		seaweedfs docker-compose kubernetes-helm geckodriver
 
 constraints: | $(BIN)/python ## Pin new dependencies; ARGS=--upgrade moves the old ones too
 	$(BIN)/python .ci/pin.py $(ARGS)

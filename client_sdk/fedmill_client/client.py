@@ -133,6 +133,10 @@ class Client:
     def workers(self) -> list[Record]:
         return [Record(item) for item in self._connection.items(path("workers"))]
 
+    def outages(self) -> list[Record]:
+        """What the coordinator cannot use just now: its blob store, its broker, or any worker."""
+        return [Record(item) for item in self._connection.items(path("outages"))]
+
     def events(
         self, *, after: int | None = None, tail: int | None = None, project: str | None = None
     ) -> Iterator[Event]:

@@ -40,17 +40,29 @@ class Tab:
         """Presses a button with the keyboard."""
         self.page.get_by_role("button", name=name, exact=True).last.press("Enter")
 
+    def send(self, name):
+        """Presses a button, and waits for the answer to its request. None leaves while the test does not wait."""
+        with self.page.expect_response(lambda response: response.request.method != "GET"):
+            self.press(name)
+
     def follow(self, name):
         self.page.get_by_role("link", name=name, exact=True).press("Enter")
 
     def card(self, title):
         return self.page.get_by_role("region", name=title, exact=True)
 
-    def curve(self, name):
-        """The lines that the chart library has drawn for this name, each as its rounds and values."""
+    def sites(self, number):
+        """The rows of a round's card."""
+        return self.card(f"Round {number}").get_by_role("list", name="Sites").get_by_role("listitem")
+
+    def chart(self, name):
         chart = self.page.locator("curve-chart", has=self.page.get_by_role("heading", name=name, exact=True))
         expect(chart.locator(".scatterlayer .trace").first).to_be_attached()
-        return chart.locator(".plot").evaluate("plot => plot.data.map(({x, y}) => [x, y])")
+        return chart
+
+    def curve(self, name):
+        """The lines that the chart library has drawn for this name, each as its rounds and values."""
+        return self.chart(name).locator(".plot").evaluate("plot => plot.data.map(({x, y}) => [x, y])")
 
     def set_hidden(self, hidden):
         """Coming into view also makes the page refresh at once."""

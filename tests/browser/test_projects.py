@@ -26,7 +26,7 @@ def test_an_admin_filters_by_project_and_a_lead_sees_and_steers_only_its_own(emb
     expect(page.get_by_role("row")).to_have_count(2)
     expect(page.get_by_label("Project")).to_have_count(0)
     tab.follow(own.name)
-    expect(tab.card("Round 1").get_by_role("listitem").first).to_have_text("bdeclined<b>no</b> approval")
+    expect(tab.card("Round 1").get_by_role("listitem").first).to_have_text("bdeclinedDrop…<b>no</b> approval")
     tab.press("Pause")
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert list(own.events())[-1].actor == "page-lead"

@@ -13,6 +13,8 @@ MARKUP = '<a href="//example.invalid"><img src=x onerror=alert(1)></a> <b>%{y}</
 
 
 def test_a_live_round_shows_where_each_site_stands_and_why(tab, embedded):
+    for site in "abcde":
+        embedded.token(site)
     run = embedded.new_run(sites=list("abcde"), privacy={"noise_multiplier": 1, "clip_norm": 1})
     page = tab.open(embedded.url, f"runs/{run.name}")
     sites = tab.card("Round 1").get_by_role("listitem")
@@ -27,10 +29,10 @@ def test_a_live_round_shows_where_each_site_stands_and_why(tab, embedded):
 
     expect(sites).to_have_text(
         [
-            "cfailedthe file has no such column (field age)",
-            f"drejected{refusal.value.detail} {refusal.value.code}",
-            "b29%trainingepoch 2 of 7",
-            "enot joined",
+            "cfailedDrop…the file has no such column (field age)",
+            f"drejectedDrop…{refusal.value.detail} {refusal.value.code}",
+            "b29%trainingDrop…epoch 2 of 7",
+            "enot joinedDrop…",
             "a7 examplesuploaded",
         ]
     )

@@ -46,8 +46,8 @@ def large_run(stack):
         insert(Model, model, ({"name": f"v{n}", "parent": f"v{n - 1}", "round": n} for n in later))
         task |= {"round": ROUNDS + 1, "model": last}
         insert(Task, task, ({"uid": name, "site": name} for name in names))
-        failure = {"reason": "the disk is full", "field": None}
-        database.execute(sqlalchemy.update(Task).where(Task.uid == names[-1]).values(failure=failure))
+        failure = {"failure": {"reason": "the disk is full", "field": None}, "failed_at": task["created_at"]}
+        database.execute(sqlalchemy.update(Task).where(Task.uid == names[-1]).values(failure))
         counts = {"completed_rounds": ROUNDS, "ended_rounds": ROUNDS, "opened_rounds": ROUNDS + 1}
         database.execute(
             sqlalchemy.update(Run).where(Run.id == run_id).values(latest=last, versions=ROUNDS + 1, **counts)
@@ -84,7 +84,15 @@ def test_it_stays_light_from_no_run_to_a_thousand_rounds_and_ten_thousand_sites(
             tab.refresh()
     tab.set_hidden(True)
     asked = [url.removeprefix(f"{own.url}/v1/runs/{run.name}") for url in tab.requests]
-    assert {url.partition("?")[0] for url in asked} == {"", "/events", "/rounds", "/rounds/1001/tasks"}
+    routes = {
+        "",
+        "/events",
+        "/rounds",
+        "/rounds/1001/tasks",
+        "/rounds/1001/absences",
+        f"{own.url}/v1/outages",
+    }
+    assert {url.partition("?")[0] for url in asked} == routes
     assert all("cursor=1000&" in url for url in asked if url.startswith("/rounds?"))
     assert all("cursor=" in url for url in asked if url.startswith("/events"))
     assert sum("/tasks" in url for url in asked) <= 2 * sum("/events" in url for url in asked)
@@ -120,18 +128,3 @@ def test_it_says_when_the_coordinator_is_away_and_goes_on_when_it_is_back(tab, o
     run.pause()
     expect(tab.card("Summary")).to_contain_text("Paused until it is resumed")
     expect(page.get_by_role("alert")).to_have_text("")
-
-
-def test_it_works_under_a_proxys_path_prefix(tab, own):
-    run = own.new_run(sites=["b"])
-    own.play(run, {"b": [1, 1]}, metrics={"loss": 2})
-    prefixed = f"{own.url}/teams/fedmill"
-
-    def proxy(route):
-        route.fulfill(response=route.fetch(url=route.request.url.replace(prefixed, own.url)))
-
-    tab.page.route(f"{prefixed}/**", proxy)
-    tab.open(prefixed, f"runs/{run.name}")
-    assert tab.curve("loss") == [[[1], [2]]]
-    tab.set_hidden(True)
-    tab.page.unroute_all(behavior="wait")

@@ -39,6 +39,22 @@ def test_a_round_shows_what_became_of_each_site_and_their_text_stays_text(cli, e
     assert "reason='no column [/red]' field=age" in cli(f"events {run.name}").stdout
 
 
+def test_a_round_shows_who_is_silent_and_who_is_absent(cli, embedded):
+    run = embedded.new_run(sites=["a", "b", "nobody"])
+    embedded.task(run, "a").progress(0.4)
+    embedded.token("b")
+    embedded.pass_time(run, 300)
+
+    rows = {
+        first: " ".join(words) for first, words in cli.rows(f"rounds show {run.name} 1 --counted").items()
+    }
+
+    assert (rows["b"], rows["nobody"]) == ("not joined", "not enrolled")
+    assert rows["a"].startswith("silent last heard")
+    second = list(run.events())[1]
+    assert "run.created" in cli(f"events {run.name} --before {second.id} --tail 1").stdout
+
+
 def test_verify_confirms_a_kept_round_and_explains_one_that_was_not_kept(cli, finished):
     assert finished.model("v2").sha256 in cli(f"verify {finished.name} 2").stdout
     assert "keep_updates is 1" in cli(f"verify {finished.name} 1", code=4).stderr

@@ -9,10 +9,10 @@ from fedmill_client.errors import NotFinite
 from tests.support.files import problem, w
 
 
-def absences(stack, run, number):
-    found = stack.http.get(f"/v1/runs/{run.name}/rounds/{number}/absences").json()
-    assert found["count"] == len(found["items"])
-    return [tuple(item.values()) for item in found["items"]]
+def absences(run, number):
+    found = run.absences(number)
+    assert found["count"] == len(found["sites"])
+    return [tuple(item.values()) for item in found["sites"]]
 
 
 def test_a_task_stands_as_its_site_last_left_it_and_keeps_the_reason_once_it_is_closed(stack):
@@ -56,13 +56,13 @@ def test_a_round_remembers_whom_it_went_without(stack):
     stack.task(run, "b")
 
     declined, unknown = ("no-thanks", "declined", "no approval"), ("unheard-of", "not_enrolled", None)
-    assert absences(stack, run, 1) == [
+    assert absences(run, 1) == [
         declined,
         ("struck-off", "revoked", None),
         unknown,
         ("b", "not_joined", None),
     ]
-    assert absences(stack, run, 2) == [
+    assert absences(run, 2) == [
         declined,
         unknown,
         ("a", "not_joined", None),
@@ -77,7 +77,7 @@ def test_a_sampled_round_remembers_only_those_that_it_invited(embedded):
         embedded.token(site)
     first, second = run.round(1).invited
     embedded.play(run, {first: [1, 1]})
-    assert absences(embedded, run, 1) == [(second, "not_joined", None)]
+    assert absences(run, 1) == [(second, "not_joined", None)]
 
 
 def test_an_async_update_is_listed_in_the_round_that_counts_it(stack):
@@ -86,8 +86,7 @@ def test_an_async_update_is_listed_in_the_round_that_counts_it(stack):
     stack.play(run, {"a": [1, 1]})
 
     def counted(number):
-        page = stack.http.get(f"/v1/runs/{run.name}/rounds/{number}/tasks?counted=true").json()
-        return [(task["site"], task["standing"]) for task in page["items"]]
+        return [(task.site, task.standing) for task in run.tasks(number, counted=True)]
 
     assert (counted(1), counted(2)) == ([("a", "answered")], [("b", "working")])
     slow.submit(w(2, 2), examples=1)
@@ -113,8 +112,7 @@ def test_a_sites_access_is_that_of_its_best_token(stack):
 def test_events_page_backwards(embedded):
     run = embedded.new_run().pause().resume().cancel()
     ids = [event.id for event in run.events()]
-    page = embedded.http.get(f"/v1/runs/{run.name}/events", params={"before": ids[-2], "tail": 3}).json()
-    assert ([event["id"] for event in page["items"]], page["next"]) == (ids[-5:-2], None)
+    assert [event.id for event in run.events(before=ids[-2], tail=3)] == ids[-5:-2]
 
 
 @pytest.mark.parametrize("save", [np.savez, np.save])

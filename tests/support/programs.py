@@ -7,7 +7,12 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 DEBIAN = {"postgres": "postgresql", "pg_dump": "postgresql", "pg_restore": "postgresql", "psql": "postgresql"}
 DEBIAN |= {"setpriv": "util-linux", "systemd-analyze": "systemd"}
-CONDA_FORGE = {"weed": "seaweedfs", "docker-compose": "docker-compose", "helm": "kubernetes-helm"}
+CONDA_FORGE = {
+    "weed": "seaweedfs",
+    "docker-compose": "docker-compose",
+    "helm": "kubernetes-helm",
+    "geckodriver": "geckodriver",
+}
 
 
 def locate(program):

@@ -26,8 +26,11 @@ class Context:
             return {**keys, "config": values.encode(keys["config"], self.types, "config")}
         return dict(keys)
 
-    def task_records(self, route: str) -> list[TaskRecord]:
-        records = [TaskRecord(fields) for fields in self.connection.items(route, supports="analyse,declined")]
+    def task_records(self, route: str, **params: Any) -> list[TaskRecord]:
+        records = [
+            TaskRecord(fields)
+            for fields in self.connection.items(route, supports="analyse,declined", **params)
+        ]
         for record in records:
             with suppress(Invalid, ImportError):
                 record.extras = values.decode(record["extras"], self.types, "extras")

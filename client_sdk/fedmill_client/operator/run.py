@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 from httpx_sse import EventSource
 
-from fedmill_client.errors import Conflict, Transient
+from fedmill_client.errors import Conflict, Invalid, Transient
 from fedmill_client.files import folders
 from fedmill_client.files.weight_files import Checkpoint, read_weights
 from fedmill_client.operator.context import Context, changed_config, with_marked_config
@@ -161,9 +161,16 @@ class Run(RunFields):
         """Gives up a round that has not ended, such as a secure one that cannot be opened. The next trains anew."""
         return _round(self._connection.call("POST", self._route("rounds", number, "abandon")))
 
-    def tasks(self, round: int) -> list[TaskRecord]:
-        """A round's train tasks, with each site's progress, update, failure or rejection."""
-        return self._context.task_records(self._route("rounds", round, "tasks"))
+    def tasks(self, round: int, *, counted: bool = False) -> list[TaskRecord]:
+        """A round's train tasks, with each site's progress, update, failure or rejection.
+
+        With ``counted``, an update of an async run goes with the round that counted it.
+        """
+        return self._context.task_records(self._route("rounds", round, "tasks"), counted=counted or None)
+
+    def absences(self, round: int) -> Record:
+        """The ``count`` of sites that never came, declined, or were revoked or removed, and the first ``sites``."""
+        return Record(self._connection.call("GET", self._route("rounds", round, "absences")))
 
     def metrics(self, format: Literal["jsonl", "csv", "mindspore"] = "jsonl") -> str:
         """One line for each round that has ended."""
@@ -194,9 +201,13 @@ class Run(RunFields):
     def matrix_csv(self) -> str:
         return self._connection.text(self._route("matrix"), format="csv")
 
-    def events(self, *, after: int = 0, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
-        """The events after the one with this id. With ``follow``, also those to come until the run ends."""
-        for fields in self._connection.items(self._route("events"), cursor=after, tail=tail):
+    def events(
+        self, *, after: int = 0, before: int | None = None, tail: int | None = None, follow: bool = False
+    ) -> Iterator[Event]:
+        """The events between these ids, or the last ``tail``. With ``follow``, also those to come."""
+        if follow and before is not None:
+            raise Invalid("before ends the events, so it does not go with follow")
+        for fields in self._connection.items(self._route("events"), cursor=after, before=before, tail=tail):
             after = fields["id"]
             yield Event(fields)
         while follow:

@@ -1,6 +1,7 @@
 """Sites, tokens and workers."""
 
 import os
+from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -14,7 +15,7 @@ from fedmill.cli.parameters import OfProject, duration
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table
 from fedmill_client import Record
-from fedmill_client.errors import Invalid
+from fedmill_client.errors import Invalid, NotFound
 
 sites = typer.Typer(help="Enrol sites, and see when each was last heard from.", no_args_is_help=True)
 tokens = typer.Typer(help="Make, rotate and revoke tokens.", no_args_is_help=True)
@@ -78,6 +79,7 @@ def list_sites(session: Session, project: OfProject = None) -> None:
     found = session.client.sites.list(project=project)
     columns = [
         Column("SITE", lambda site: site.name),
+        Column("ACCESS", lambda site: cells.state(site.get("access", ""))),
         Column("LAST SEEN", lambda site: cells.relative(site.last_seen_at) or cells.cell("never", "dim")),
         Column("ENROLLED", lambda site: cells.relative(site.created_at)),
     ]
@@ -142,11 +144,12 @@ def revoke(session: Session, name: TokenName) -> None:
 
 @connected
 def workers(session: Session) -> None:
-    """List the workers and their devices."""
+    """List the workers with their devices and jobs, and any outage."""
     found = session.client.workers()
     columns = [
         Column("WORKER", lambda worker: worker.name),
-        Column("STATE", lambda worker: cells.state("alive" if worker.alive else "lost")),
+        Column("STATE", lambda worker: cells.state(_worker_state(worker))),
+        Column("JOB", lambda worker: (job := worker.get("job")) and f"{job['run']}, round {job['round']}"),
         Column("DEVICE", lambda worker: worker.device),
         Column("JOBS", lambda worker: worker.jobs_done, right=True),
         Column(
@@ -159,6 +162,14 @@ def workers(session: Session) -> None:
         Column("HARDWARE", lambda worker: worker.hardware, prose=True),
     ]
     session.show(found, Table(columns, found, "No worker is running. Start one with `fedmill worker`."))
+    with suppress(NotFound):  # An older coordinator has no such route.
+        for outage in session.client.outages():
+            if outage.dependency != "workers":
+                session.hint(f"Outage: {outage.detail}, so {outage.effect}.")
+
+
+def _worker_state(worker: Record) -> str:
+    return ("busy" if worker.get("job") else "alive") if worker.alive else "lost"
 
 
 def _show_secret(session: Session, token: Record) -> None:

@@ -9,8 +9,18 @@ from rich.text import Text
 
 _STATES_BY_STYLE = {
     "green": ("finished", "completed", "answered", "confirmed", "active", "alive"),
-    "cyan": ("running", "open", "aggregating", "training", "evaluating", "computing", "offered", "shared"),
-    "yellow": ("paused", "overdue", "pending", "refused", "expired", "declined"),
+    "cyan": (
+        "busy",
+        "running",
+        "open",
+        "aggregating",
+        "training",
+        "evaluating",
+        "computing",
+        "offered",
+        "shared",
+    ),
+    "yellow": ("silent", "paused", "overdue", "pending", "refused", "expired", "declined"),
     "red": ("failed", "cancelled", "differs", "revoked", "lost"),
 }
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))

@@ -49,12 +49,17 @@ def events(
         int | None, typer.Option(min=1, max=1000, metavar="N", help="Begin with the last N.")
     ] = None,
     project: OfProject = None,
+    before: Annotated[
+        int | None, typer.Option(min=1, metavar="ID", help="Of one run: end before the event with this id.")
+    ] = None,
 ) -> None:
     """Print who did what, and when. With --json, one object a line."""
     if run is not None and project is not None:
         raise typer.BadParameter("give a run or --project, not both")
+    if run is None and before is not None:
+        raise typer.BadParameter("--before needs a run")
     if run is not None:
-        found = session.client.runs.get(run).events(tail=tail, follow=follow)
+        found = session.client.runs.get(run).events(before=before, tail=tail, follow=follow)
     else:
         read = partial(session.client.events, project=project)
         found = _follow_all(read, tail) if follow else read(tail=tail)

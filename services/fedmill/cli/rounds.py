@@ -1,7 +1,9 @@
 """Rounds, their tasks, and verifying them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Annotated, Any
 
 import typer
 from rich.text import Text
@@ -12,6 +14,7 @@ from fedmill.cli.parameters import RoundNumber, RunName, Timeout
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts, figure_columns, section
 from fedmill_client import Record
+from fedmill_client.errors import NotFound
 
 rounds = typer.Typer(help="See what each round, and each site in it, did.", no_args_is_help=True)
 _AT_WORK = {"train": "training", "evaluate": "evaluating", "analyse": "computing"}
@@ -28,10 +31,23 @@ def list_rounds(session: Session, run: RunName) -> None:
 
 @rounds.command()
 @connected
-def show(session: Session, run: RunName, number: RoundNumber) -> None:
+def show(
+    session: Session,
+    run: RunName,
+    number: RoundNumber,
+    counted: Annotated[
+        bool,
+        typer.Option(
+            "--counted", help="Under async: the updates that it counted, not the tasks that it gave."
+        ),
+    ] = False,
+) -> None:
     """Show a round, with each site's progress, update, failure or rejection."""
     found = session.client.runs.get(run)
-    round, tasks = found.round(number), found.tasks(number)
+    round, tasks = found.round(number), found.tasks(number, counted=counted)
+    absences: Mapping[str, Any] = {"count": 0, "sites": []}
+    with suppress(NotFound):  # An older coordinator has no such route.
+        absences = found.absences(number)
     phases = {phase: round[f"{phase}_seconds"] for phase in ("waiting", "queued", "aggregating")}
     overview = {
         "Round": cells.cell(f"{round.number} of run {round.run}", "bold"),
@@ -60,10 +76,11 @@ def show(session: Session, run: RunName, number: RoundNumber) -> None:
         for name, value in round.measurements.items()
     }
     session.show(
-        {**round, "tasks": tasks},
+        {**round, "tasks": tasks, "absences": absences},
         facts(overview),
         *section("Measurements", facts(measurements)),
         *section("Tasks", task_table(tasks)),
+        *section(f"Absent: {absences['count']:,}", _absence_table(absences["sites"])),
     )
 
 
@@ -136,12 +153,22 @@ def task_table(tasks: Sequence[Record]) -> Table:
     return Table(columns, sorted(tasks, key=lambda task: task.site))
 
 
+def _absence_table(absences: Sequence[Mapping[str, Any]]) -> Table:
+    columns = [
+        Column("SITE", lambda absence: absence["site"]),
+        Column("CAUSE", lambda absence: cells.state(absence["cause"].replace("_", " "))),
+        Column("REASON", lambda absence: absence["reason"], prose=True),
+    ]
+    return Table(columns, absences)
+
+
 def task_state(task: Record) -> str:
     if task.state == "answered" and task.get("phase") in _BEFORE_UPLOAD:
         return "refused" if task.rejection else _BEFORE_UPLOAD[task.phase]
     if task.state != "open":
         return str(task.state)
-    return "refused" if task.rejection else _AT_WORK[task.kind]
+    standing = task.get("standing", "rejected" if task.rejection else "working")
+    return {"rejected": "refused", "silent": "silent"}.get(standing, _AT_WORK[task.kind])
 
 
 def _repeats(times: int) -> str:
@@ -153,8 +180,11 @@ def task_note(task: Record) -> str | None:
     if task.state in ("failed", "declined"):
         field = task.failure["field"]
         return f"{task.failure['reason']}{f' (field {field})' if field else ''}{_repeats(task.get('failures', 0))}"
+    if task_state(task) == "silent":
+        return f"last heard {cells.relative(task.heard_at)}"
     if task.rejection:
-        earlier = "refused earlier, " if task_state(task) == "answered" else ""
+        is_past = task_state(task) in ("answered", *_AT_WORK.values())
+        earlier = "refused earlier, " if is_past else ""
         return f"{earlier}{task.rejection['code']}: {task.rejection['detail']}{_repeats(task.get('rejections', 0))}"
     if task.progress and task.state == "open":
         progress = Record(task.progress)

@@ -29,6 +29,7 @@ MOST_ROUNDS_SHOWN = 8
 BAR_WIDTH = 24
 _URGENCY = (
     "failed",
+    "silent",
     "refused",
     "declined",
     "training",

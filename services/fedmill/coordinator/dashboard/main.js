@@ -1,8 +1,10 @@
 // Ties the dashboard together: who is signed in, which page the address names, and keeping it fresh.
 
+import { Address } from "./address.js";
 import { Outage, Refusal } from "./api.js";
 import { render } from "./dom.js";
 import { sentence } from "./format.js";
+import { ComparePage } from "./pages/compare.js";
 import { LedgerPage } from "./pages/ledger.js";
 import { RunPage } from "./pages/run.js";
 import { RunsPage } from "./pages/runs.js";
@@ -10,6 +12,7 @@ import { SignIn } from "./pages/sign-in.js";
 import { SitesPage } from "./pages/sites.js";
 import { WorkersPage } from "./pages/workers.js";
 import { Poller } from "./poller.js";
+import { ignoreRepeats } from "./repeats.js";
 import { Session } from "./session.js";
 import { shell } from "./shell.js";
 import { applyTheme } from "./theme.js";
@@ -23,6 +26,8 @@ class App {
   page = null;
   /** `{ detail, since }` while the coordinator is away. */
   outage = null;
+  /** What the coordinator itself cannot use. */
+  outages = [];
   /** Why the coordinator refuses the page, or the user's last action. */
   refusal = null;
   failedAction = null;
@@ -53,7 +58,7 @@ class App {
   /** Begins a session, or with null ends it, and forgets all that the last one saw. */
   enter(session, complaint = null) {
     Session.remember(session);
-    Object.assign(this, { session, page: null, outage: null });
+    Object.assign(this, { session, page: null, outage: null, outages: [] });
     this.#freshAt = null;
     this.#signIn = new SignIn(this, complaint);
     this.#navigate();
@@ -79,10 +84,10 @@ class App {
 
   #navigate() {
     const before = this.page;
-    const [place, query] = location.hash.split("?");
+    const address = new Address(location.hash);
     document.querySelector("dialog")?.close();
     this.refusal = this.failedAction = null;
-    this.page = this.session && this.#pageAt(place.split("/").slice(1), new URLSearchParams(query));
+    this.page = this.session && this.#pageAt(address);
     this.draw();
     if (this.page !== before || !this.session) {
       scrollTo(0, 0);
@@ -91,11 +96,13 @@ class App {
     this.#poller.now();
   }
 
-  #pageAt([section, name, ...place], query) {
+  #pageAt(address) {
+    const [, section, name, ...place] = address.place.split("/");
+    if (section === "compare") return new ComparePage(this, address);
     if (section === "sites" && name) return new LedgerPage(this, name);
-    if (section === "sites") return new SitesPage(this, query.get("project"));
-    if (section === "workers") return new WorkersPage(this);
-    if (section !== "runs" || !name) return new RunsPage(this, query.get("project"));
+    if (section === "sites") return new SitesPage(this, address);
+    if (section === "workers") return new WorkersPage(this, address);
+    if (section !== "runs" || !name) return new RunsPage(this, address);
     const page = this.page instanceof RunPage && this.page.name === name ? this.page : new RunPage(this, name);
     page.show(...place);
     return page;
@@ -108,7 +115,7 @@ class App {
     let error = null;
     try {
       if (!session.identity) await session.identify();
-      more = await page.refresh();
+      [more, { items: this.outages }] = await Promise.all([page.refresh(), session.api.get("outages")]);
     } catch (thrown) {
       if (!(thrown instanceof Refusal || thrown instanceof Outage)) throw thrown;
       error = thrown;
@@ -127,4 +134,5 @@ class App {
 }
 
 applyTheme();
+ignoreRepeats();
 new App(document.getElementById("app"));

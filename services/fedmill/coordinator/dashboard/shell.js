@@ -38,7 +38,7 @@ function account(app) {
 }
 
 function notices(app) {
-  const { outage, failedAction } = app;
+  const { outage, outages, failedAction } = app;
   return h("div.notices", { role: "alert" },
     outage && h("p.notice.warning", null,
       icon("alert"),
@@ -46,6 +46,10 @@ function notices(app) {
         h("strong", null, sentence(outage.detail)),
         outage.since && ` This is how things stood on ${moment(outage.since)}.`,
         " Trying again…")),
+    !outage && outages.map(({ dependency, detail, effect }) =>
+      h("p.notice.warning", { key: dependency },
+        icon("alert"),
+        h("span", null, h("strong", null, sentence(detail)), ` ${sentence(effect)}`))),
     failedAction && h("p.notice.bad", null,
       icon("alert"),
       h("span", null, failedAction),

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from fastapi import Path
 from pydantic import Field
 
 from fedmill.coordinator import guard
@@ -39,7 +40,9 @@ async def decline_run(call: ThisCall, settings: TheSettings, run: RunName, body:
 
 
 @router.get("/runs/{run}/site-models/{name}", **allow(Action.TAKE_PART))
-async def get_site_model(call: ThisCall, run: RunName, name: Literal["latest", "best"]) -> views.SiteModel:
+async def get_site_model(
+    call: ThisCall, run: RunName, name: Annotated[Literal["latest", "best"], Path(examples=["latest"])]
+) -> views.SiteModel:
     """Which model is `latest`, or `best` once the run has finished, and which of the site's tasks it rests on."""
     return await call.read_run(run, lambda tx, row: views.site_model(tx, row, name, call.caller))
 

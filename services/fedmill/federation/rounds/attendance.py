@@ -7,6 +7,7 @@ from sqlalchemy import select
 from fedmill.federation.access import sites
 from fedmill.federation.lookup import admits, members_of, spec_of
 from fedmill.federation.rounds import absence, sampling
+from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Analysis, Decline, Json, Round, Run, Site, Task, Update
 
@@ -30,7 +31,7 @@ def record(tx: Transaction, run: Run, round: Round) -> None:
 
 
 def of(tx: Transaction, run: Run, round: Round) -> Json:
-    """``{count, items}``. A round that an earlier release closed is judged by the sites as they are now."""
+    """``{count, sites}``. A round that an earlier release closed is judged by the sites as they are now."""
     return round.absences or _find(tx, run, round)
 
 
@@ -43,16 +44,17 @@ def _find(tx: Transaction, run: Run, round: Round) -> Json:
     given = tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number))
     missing = (expected | joined).difference(given)
     causes = _causes(tx, run, missing) if missing else {}
-    found = [
-        (causes.get(site, Cause.NOT_JOINED), site) for site in missing if site in causes or site not in joined
-    ]
+    # No site is due in any one round of an async run, so once it has closed none has missed it.
+    is_due = round.state == RoundState.OPEN or not spec_of(run).is_async
+    unseen = dict.fromkeys(missing - joined if is_due else (), Cause.NOT_JOINED)
+    found = [(cause, site) for site, cause in (unseen | causes).items()]
     first = sorted(found, key=lambda one: (list(Cause).index(one[0]), one[1]))[:MOST_KEPT]
     declines = select(Decline.site, Decline.reason).where(
         Decline.run_id == run.id, Decline.site.in_([site for _, site in first])
     )
     reasons = dict(tx.execute(declines).all()) if run.declines else {}
     items = [{"site": site, "cause": cause, "reason": reasons.get(site)} for cause, site in first]
-    return {"count": len(found), "items": items}
+    return {"count": len(found), "sites": items}
 
 
 def _expected(tx: Transaction, run: Run, round: Round) -> set[str]:

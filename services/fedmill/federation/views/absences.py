@@ -20,7 +20,7 @@ class Absence(View):
 
 class Absences(View):
     count: int
-    items: list[Absence]
+    sites: list[Absence]
     """The first hundred, with those that merely did not join last."""
 
 

@@ -197,9 +197,10 @@ def counted_in(round: tables.Round) -> ColumnElement[bool]:
     """The tasks whose updates the round holds or may yet get, and those of its own that ended without one."""
     task, update = tables.Task, tables.Update
     of_run = select(task.id).where(task.run_id == round.run_id)
+    has_update = select(update.task_id).where(update.task_id == task.id).exists()
     parts = [
         select(update.task_id).where(update.run_id == round.run_id, update.round == round.number),
-        of_run.where(task.round == round.number, task.state == TaskState.CLOSED),
+        of_run.where(task.round == round.number, task.ended_at.is_not(None), ~has_update),
     ]
     if round.state == RoundState.OPEN:
         parts.append(of_run.where(task.ended_at.is_(None), task.round.is_not(None)))

@@ -3,12 +3,16 @@
 import { h } from "../dom.js";
 import { NOTHING, count, plural, sentence } from "../format.js";
 import { badge, command, empty, meter, muted, toneOf, when } from "../widgets/blocks.js";
-import { ProjectFilter } from "../widgets/project-filter.js";
+import { MOST_COMPARED } from "./compare.js";
 import { ListPage } from "./list.js";
 
 export class RunsPage extends ListPage {
-  constructor(app, project) {
-    super(app, "Runs", 50, (run) => `${run.name} ${run.state}`, new ProjectFilter(app.api, "runs", project));
+  constructor(app, address) {
+    super(app, address, "Runs", { limit: 50, textOf: (run) => `${run.name} ${run.project}` });
+  }
+
+  stateOf({ state }) {
+    return state;
   }
 
   arrange(runs) {
@@ -20,13 +24,23 @@ export class RunsPage extends ListPage {
   }
 
   columns(now) {
+    const name = (run) =>
+      h("span.chooser", null, this.#checkbox(run.name), h("a.name", { href: `#/runs/${run.name}` }, run.name));
     return [
-      ["Run", (run) => h("a.name", { href: `#/runs/${run.name}` }, run.name)],
-      this.projects.hasChoice && ["Project", (run) => run.project, "minor"],
-      ["State", (run) => badge(run.state)],
-      ["Rounds", progress],
+      ["Run", name, null, (run) => run.name],
+      this.projects.hasChoice && ["Project", (run) => h("span.wrapped", null, run.project), "minor", (run) => run.project],
+      ["State", (run) => badge(run.state), null, (run) => run.state],
+      ["Rounds", progress, null, (run) => run.completed_rounds],
       ["Waiting for", (run) => run.waiting_for ?? muted(run.reason ? sentence(run.reason) : NOTHING), "wide minor"],
-      ["Created", (run) => when(run.created_at, now), "number minor"],
+      ["Created", (run) => when(run.created_at, now), "number minor", (run) => run.id],
+    ];
+  }
+
+  tools() {
+    const chosen = this.address.list("compare");
+    return chosen.length > 0 && [
+      h("a.button", { href: `#/compare?runs=${chosen.map(encodeURIComponent)}` }, `Compare ${plural(chosen.length, "run")}`),
+      h("a", { href: this.address.with({ compare: null }) }, "Clear"),
     ];
   }
 
@@ -36,6 +50,18 @@ export class RunsPage extends ListPage {
       h("p", null, "Describe one in a spec file and give it a model. It appears here at once."),
       command("fedmill runs create spec.yaml --model model.safetensors --start"),
       h("p", null, "Or create it on the ", h("a", { href: "docs", target: "_blank" }, "API page"), "."));
+  }
+
+  #checkbox(name) {
+    const others = this.address.list("compare").filter((other) => other !== name);
+    return h("input", {
+      type: "checkbox",
+      title: `Choose up to ${MOST_COMPARED} runs to compare`,
+      "aria-label": `Compare ${name}`,
+      disabled: others.length >= MOST_COMPARED,
+      ".checked": this.address.list("compare").includes(name),
+      onclick: ({ target }) => this.address.keep({ compare: String(target.checked ? [...others, name] : others) }),
+    });
   }
 }
 

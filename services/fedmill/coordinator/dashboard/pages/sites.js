@@ -3,33 +3,33 @@
 import { h } from "../dom.js";
 import { count, plural } from "../format.js";
 import { badge, command, empty, when } from "../widgets/blocks.js";
-import { ProjectFilter } from "../widgets/project-filter.js";
 import { ListPage } from "./list.js";
 
 const ACTIVE_MINUTES = 5;
 
-function presence({ last_seen_at: seen }, now) {
-  if (!seen) return "never connected";
-  return now - Date.parse(seen) < ACTIVE_MINUTES * 60_000 ? "active" : "quiet";
-}
-
 export class SitesPage extends ListPage {
-  constructor(app, project) {
-    const textOf = (site) => `${site.name} ${presence(site, app.api.now())}`;
-    super(app, "Sites", 1000, textOf, new ProjectFilter(app.api, "sites", project));
+  constructor(app, address) {
+    super(app, address, "Sites", { limit: 1000, textOf: (site) => site.name });
   }
 
-  summary(sites, now) {
-    const active = sites.filter((site) => presence(site, now) === "active").length;
+  stateOf({ access, last_seen_at: seen }) {
+    if (access !== "granted") return access;
+    if (!seen) return "never connected";
+    return this.app.api.now() - Date.parse(seen) < ACTIVE_MINUTES * 60_000 ? "active" : "quiet";
+  }
+
+  summary(sites) {
+    const active = sites.filter((site) => this.stateOf(site) === "active").length;
     return `${plural(sites.length, "site")}, ${count(active)} seen in the last ${ACTIVE_MINUTES} minutes`;
   }
 
   columns(now) {
+    const link = ({ name }) => h("a.name", { href: `#/sites/${name}`, title: "Its privacy ledger" }, name);
     return [
-      ["Site", (site) => h("a.name", { href: `#/sites/${site.name}`, title: "Its privacy ledger" }, site.name)],
-      ["State", (site) => badge(presence(site, now))],
-      ["Last seen", (site) => when(site.last_seen_at, now), "number"],
-      ["Enrolled", (site) => when(site.created_at, now), "number minor"],
+      ["Site", link, null, (site) => site.name],
+      ["State", (site) => badge(this.stateOf(site)), null, (site) => this.stateOf(site)],
+      ["Last seen", (site) => when(site.last_seen_at, now), "number", (site) => Date.parse(site.last_seen_at) || 0],
+      ["Enrolled", (site) => when(site.created_at, now), "number minor", (site) => Date.parse(site.created_at)],
     ];
   }
 

@@ -1,13 +1,19 @@
-// The workers, with their devices.
+// The workers, with their devices and what each is busy with.
 
 import { h } from "../dom.js";
-import { bytes, count, duration, plural } from "../format.js";
-import { badge, command, empty, tag, when } from "../widgets/blocks.js";
+import { NOTHING, bytes, count, duration, plural } from "../format.js";
+import { badge, command, empty, muted, tag, when } from "../widgets/blocks.js";
 import { ListPage } from "./list.js";
 
 export class WorkersPage extends ListPage {
-  constructor(app) {
-    super(app, "Workers", 1000, (worker) => `${worker.name} ${worker.device} ${worker.hardware}`);
+  constructor(app, address) {
+    const textOf = ({ name, device, hardware, job }) => `${name} ${device} ${hardware} ${job?.run ?? ""}`;
+    super(app, address, "Workers", { limit: 1000, textOf, hasProjects: false });
+  }
+
+  stateOf({ alive, job }) {
+    if (!alive) return "not responding";
+    return job ? "busy" : "alive";
   }
 
   arrange(workers) {
@@ -15,16 +21,19 @@ export class WorkersPage extends ListPage {
   }
 
   summary(workers) {
-    return `${plural(workers.length, "worker")}, ${count(workers.filter(({ alive }) => alive).length)} alive`;
+    const alive = workers.filter((worker) => worker.alive);
+    const busy = alive.filter(({ job }) => job);
+    return `${plural(workers.length, "worker")}, ${count(alive.length)} alive, ${count(busy.length)} busy`;
   }
 
   columns(now) {
     return [
-      ["Worker", (worker) => h("span.name", null, worker.name)],
-      ["State", (worker) => badge(worker.alive ? "alive" : "not responding")],
+      ["Worker", (worker) => h("span.name", null, worker.name), null, (worker) => worker.name],
+      ["State", (worker) => badge(this.stateOf(worker)), null, (worker) => this.stateOf(worker)],
       ["Device", (worker) => tag(worker.device)],
-      ["Hardware", (worker) => worker.hardware, "wide minor"],
-      ["Jobs", (worker) => count(worker.jobs_done), "number"],
+      ["Job", ({ job }) => (job ? work(job, now) : muted(NOTHING)), "wide"],
+      ["Hardware", (worker) => h("span.wrapped", null, worker.hardware), "minor"],
+      ["Jobs done", (worker) => count(worker.jobs_done), "number", (worker) => worker.jobs_done],
       ["Job time", (worker) => duration(worker.job_seconds), "number minor"],
       ["Written", (worker) => bytes(worker.bytes_written), "number minor"],
       ["Last seen", (worker) => when(worker.last_seen_at, now), "number minor"],
@@ -38,3 +47,8 @@ export class WorkersPage extends ListPage {
       command("fedmill worker"));
   }
 }
+
+const work = ({ run, round, stage, started_at: started }, now) => [
+  h("a", { href: `#/runs/${run}/rounds/${round}` }, `${run}, round ${count(round)}`),
+  muted(` ${stage}, for ${duration((now - Date.parse(started)) / 1000)}`),
+];

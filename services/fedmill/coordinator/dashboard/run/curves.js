@@ -38,20 +38,22 @@ export class Curves {
   }
 
   #curves() {
-    const { roundsRevision, rounds, models: { items: models }, run } = this.history;
-    if (this.#known.roundsRevision !== roundsRevision || this.#known.models !== models) {
+    const { roundsRevision, models: { items: models }, run: { latest } } = this.history;
+    const known = this.#known;
+    if (known.roundsRevision !== roundsRevision || known.models !== models || known.latest !== latest) {
       this.#known = {
         roundsRevision,
         models,
-        metrics: metricCurves(rounds, models, run.spec.best?.metric),
-        measurements: measurementCurves(rounds),
+        latest,
+        metrics: metricCurves(this.history),
+        measurements: measurementCurves(this.history),
       };
     }
     return this.#known;
   }
 }
 
-const charts = (curves) =>
+export const charts = (curves) =>
   h("div.charts", null, curves.map((curve) =>
     h("curve-chart", { key: `${curve.source}: ${curve.name}`, ".curve": curve })));
 

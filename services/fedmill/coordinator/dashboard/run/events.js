@@ -1,11 +1,10 @@
 // The run's events, newest first.
 
 import { h } from "../dom.js";
-import { count, moment } from "../format.js";
-import { card, muted, when } from "../widgets/blocks.js";
+import { moment } from "../format.js";
+import { button, card, muted, when } from "../widgets/blocks.js";
 import { Pager } from "../widgets/pager.js";
 import { table } from "../widgets/table.js";
-import { EVENTS_KEPT } from "./history.js";
 import { toneOfEvent, wording } from "./wording.js";
 
 const LATEST = 4;
@@ -22,23 +21,27 @@ export class Events {
   }
 
   view() {
-    const { events } = this.history;
+    const { events, hasOlderEvents } = this.history;
     const rows = this.#pager.pick(events.filter((event) => this.#withAnswers || isNotable(event)).reverse());
     const onchange = ({ target }) => (this.#withAnswers = target.checked);
     const tools = [
-      events.length === EVENTS_KEPT && muted(`From the newest ${count(EVENTS_KEPT)}`),
       h("label.choice", null,
         h("input", { type: "checkbox", ".checked": this.#withAnswers, onchange }),
         "Accepted updates and reports"),
-      this.#pager.search(),
+      this.#pager.search(hasOlderEvents),
     ];
     const columns = [
       ["Event", told, "wide"],
       ["Kind", ({ kind }) => h("code", null, kind), "minor"],
-      ["By", ({ actor }) => actor, "minor"],
+      ["By", ({ actor }) => h("span.wrapped", null, actor), "minor"],
       ["When", ({ at }) => h("time.muted", { datetime: at }, moment(at)), "number"],
     ];
-    return card("Events", tools, table(columns, rows, ({ id }) => id), this.#pager.controls());
+    const readOlder = () => this.app.act("read older events", () => this.history.readOlderEvents());
+    return card("Events", tools,
+      table(columns, rows, ({ id }) => id),
+      this.#pager.controls(),
+      hasOlderEvents && h("p.footnote.actions", null,
+        `These go back to ${moment(events[0].at)}.`, button("Load older events", readOlder, { class: "small" })));
   }
 
   /** The last few that matter, for the overview. */

@@ -35,17 +35,17 @@ export function header(history, controls, now) {
 const project = ({ project: name }) =>
   name !== "default" && h("a", { href: `#/runs?project=${name}`, title: "Its project" }, tag(name));
 
-function method({ sites, mode, aggregator, optimizer, analysis }) {
+function method({ sites, mode, aggregator, optimizer, analysis, secure, privacy }) {
   const who = sites === "*" ? "any site" : plural(sites.length, "site");
-  if (analysis) return `${who} · ${analysis.type}`;
-  return [who, mode === "async" && mode, aggregator.type, optimizer.type].filter(Boolean).join(" · ");
+  const how = analysis ? [analysis.type] : [mode === "async" && mode, aggregator.type, optimizer.type];
+  return [who, ...how, secure && "secure", privacy && "private"].filter(Boolean).join(" · ");
 }
 
 function ending({ state, reason, completed_rounds: done }) {
   return sentence(`${state} after ${plural(done, "round")}${reason ? `: ${reason}` : ""}`);
 }
 
-function best(history) {
+export function best(history) {
   const { best: name, spec: { best: { metric } } } = history.run;
   if (!name) return NOTHING;
   return [name, muted(" ", h("bdi", null, metric), ` ${figure(history.model(name)?.metrics[metric])}`)];

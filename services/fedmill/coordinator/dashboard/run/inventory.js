@@ -3,7 +3,7 @@
 import { path } from "../api.js";
 import { h } from "../dom.js";
 import { NOTHING, bytes, count } from "../format.js";
-import { button, card, empty, figures, muted, tag, when } from "../widgets/blocks.js";
+import { button, card, empty, figures, muted, tags, when } from "../widgets/blocks.js";
 import { icon } from "../widgets/icons.js";
 import { Pager } from "../widgets/pager.js";
 import { table } from "../widgets/table.js";
@@ -29,9 +29,13 @@ export class Inventory {
     const locals = this.#locals.pick(allLocals);
     const hint = this.app.maySteer && run.state === "running" && muted("Pause the run to roll back.");
     const keyOf = ({ model }) => model.name;
+    const laneCount = Math.max(1, ...versions.map(({ lane, above }) => Math.max(lane, above.findLastIndex(Boolean)) + 1));
+    // A search leaves gaps, across which the lines would mislead.
+    const lineage = !this.#versions.query && [h("span.unseen", null, "Lineage"), (row) => graph(row, laneCount), "graph"];
     return [
       card("Versions", [hint, this.#versions.search()],
-        table([this.#lineage(versions), ...this.#columns()], versions, keyOf, ({ lane }) => lane > 0 && "abandoned"),
+        h("div", { "--lanes": laneCount },
+          table([lineage, ...this.#columns()], versions, keyOf, { rowClass: ({ lane }) => lane > 0 && "abandoned" })),
         this.#versions.controls()),
       allLocals.length > 0 && card("Local models",
         [muted("Shared by sites for the cross-site matrix"), this.#locals.search()],
@@ -40,26 +44,20 @@ export class Inventory {
     ];
   }
 
-  /** A search leaves gaps, across which the lines would mislead. */
-  #lineage(rows) {
-    const laneCount = Math.max(1, ...rows.map(({ lane, above }) => Math.max(lane, above.findLastIndex(Boolean)) + 1));
-    return !this.#versions.query && [h("span.unseen", null, "Lineage"), (row) => graph(row, laneCount), "graph"];
-  }
-
   #columns() {
     const { run } = this.history;
     const now = this.app.api.now();
     const name = ({ model, lane }) =>
       h("span.labelled", null,
         h("span.name", null, model.name),
-        this.#aliases(model).map(tag),
+        tags(this.#aliases(model)),
         lane > 0 && muted("rolled back"));
     const round = ({ model }) =>
       (model.round ? h("a", { href: `#/runs/${run.name}/rounds/${model.round}` }, count(model.round)) : muted(NOTHING));
     return [
       ["Model", name],
       ["Parent", ({ model: { parent, origin } }) =>
-        parent ?? (origin ? `${origin.model} of ${origin.run}` : muted(NOTHING))],
+        parent ?? (origin ? h("span.wrapped", null, `${origin.model} of ${origin.run}`) : muted(NOTHING))],
       ["Round", round, "minor"],
       ["Reported metrics", ({ model }) => figures(model.metrics), "wide minor"],
       ["SHA-256", ({ model }) => h("code", { title: model.sha256 }, model.sha256.slice(0, 10)), "minor"],

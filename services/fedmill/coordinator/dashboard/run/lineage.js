@@ -3,7 +3,8 @@
 import { h } from "../dom.js";
 
 const LANE = 14;
-const ROW = 44;
+/** Longer than any row is high. The row's own edges cut the lines off. */
+const FAR = 9999;
 
 /**
  * Gives each version, newest first, its `lane`, and the lanes that enter its row from `above` and leave it
@@ -24,13 +25,12 @@ export function lanes(versions, latest) {
 export function graph({ model, lane, above, below }, laneCount) {
   const x = (index) => LANE / 2 + index * LANE;
   const line = (index, d) => h("path", { class: index === 0 && "trunk", d });
-  const middle = ROW / 2;
-  return h("svg.lineage", { width: laneCount * LANE, height: ROW, "aria-hidden": "true" },
+  return h("svg.lineage", { width: laneCount * LANE, "aria-hidden": "true" }, h("svg", { y: "50%" },
     above.map((name, index) => {
       if (name === null) return null;
-      const end = name === model.name ? `Q${x(index)} ${middle} ${x(lane)} ${middle}` : `V${ROW + 1}`;
-      return line(index, `M${x(index)} -1${end}`);
+      const end = name === model.name ? `V${-LANE}Q${x(index)} 0 ${x(lane)} 0` : `V${FAR}`;
+      return line(index, `M${x(index)} ${-FAR}${end}`);
     }),
-    below[lane] && line(lane, `M${x(lane)} ${middle}V${ROW + 1}`),
-    h("circle", { class: lane === 0 && "trunk", cx: x(lane), cy: middle, r: 4 }));
+    below[lane] && line(lane, `M${x(lane)} 0V${FAR}`),
+    h("circle", { class: lane === 0 && "trunk", cx: x(lane), cy: 0, r: 4 })));
 }

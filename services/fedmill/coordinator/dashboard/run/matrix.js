@@ -1,13 +1,14 @@
 // The cross-site matrix as a heat map: how each model scores on each site's data.
 
 import { h } from "../dom.js";
-import { NOTHING, figure, plural } from "../format.js";
-import { card, empty, muted, tag } from "../widgets/blocks.js";
+import { NOTHING, byName, count, figure, plural } from "../format.js";
+import { card, empty, muted, tags } from "../widgets/blocks.js";
 import { Pager } from "../widgets/pager.js";
 
 /** Metrics and sites are named by users, and one may be called "constructor". */
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
 
+const FAILURES_SHOWN = 3;
 const MIXED = "under the scoring site's own local layers";
 
 export class Matrix {
@@ -42,7 +43,11 @@ export class Matrix {
     const metrics = [...this.#ranges.keys()];
     const metric = [this.#metric, run.spec.best?.metric, metrics[0]].find((name) => this.#ranges.has(name));
     const range = this.#ranges.get(metric);
-    const sites = this.#sites.pick(this.#matrix.sites);
+    const failed = this.#matrix.rows.flatMap((row) => Object.keys(row.failures));
+    const listed = run.spec.sites === "*" ? [] : run.spec.sites;
+    const known = new Set([...this.#matrix.sites, ...failed]);
+    const all = [...[...known].sort(byName), ...listed.filter((site) => !known.has(site))];
+    const sites = this.#sites.pick(all);
     const rows = this.#models.pick(this.#matrix.rows);
     const onchange = ({ target }) => (this.#metric = target.value);
     const tools = [
@@ -59,11 +64,13 @@ export class Matrix {
         h("thead", null, h("tr", null,
           h("th", { scope: "col" }, "Model"),
           sites.map((site) => h("th", { scope: "col", title: site }, site)),
-          h("th", { scope: "col", title: "Averaged by examples" }, "all sites"))),
+          h("th", { scope: "col", title: "Over the sites that reported it, weighted by examples" }, "mean"))),
         h("tbody", null, rows.map((row) => h("tr", { key: row.model },
           h("th", { scope: "row", title: row.model }, label(row)),
           sites.map((site) => siteCell(row, site, metric, range)),
-          cell(own(row.metrics, metric), range, { class: "overall" })))))),
+          meanCell(row, metric, range, all.length)))))),
+      rows.flatMap((row) => sites.filter((site) => own(row.failures, site)).map((site) =>
+        h("p.footnote.why", null, `${site} could not score ${row.model}: ${row.failures[site]}`))).slice(0, FAILURES_SHOWN),
       h("div.pagers", null, this.#models.controls(), this.#sites.controls()));
   }
 }
@@ -72,8 +79,9 @@ export class Matrix {
 function ranges(rows) {
   const found = new Map();
   for (const { metrics } of rows.flatMap((row) => Object.values(row.cells))) {
-    for (const [name, value] of Object.entries(metrics)) {
-      if (value === null) continue;
+    for (const [name, given] of Object.entries(metrics)) {
+      if (given === null) continue;
+      const value = Number(given);
       const { low = value, high = value } = found.get(name) ?? {};
       found.set(name, { low: Math.min(low, value), high: Math.max(high, value) });
     }
@@ -82,11 +90,12 @@ function ranges(rows) {
 }
 
 function label({ model, aliases, trained_by: site }) {
-  return h("span.labelled", null, h("span.name", null, site ?? model), site && muted("local"), aliases.map(tag));
+  return h("span.labelled", null, h("span.name", null, site ?? model), site && muted("local"), tags(aliases));
 }
 
 function siteCell(row, site, metric, range) {
-  const report = own(row.cells, site);
+  const [report, failure] = [own(row.cells, site), own(row.failures, site)];
+  if (failure) return h("td.blank.bad", { title: `${row.model} at ${site}: ${failure}` }, "failed");
   const value = own(report?.metrics, metric);
   const outcome = report
     ? `${value ?? "no value"} on ${plural(report.examples, "example")}`
@@ -97,11 +106,17 @@ function siteCell(row, site, metric, range) {
   });
 }
 
-function cell(value, { low, high }, props) {
-  if (typeof value !== "number") return h("td.blank", props, NOTHING);
+function meanCell(row, metric, range, sites) {
+  const scores = Object.values(row.cells).filter(({ metrics }) => own(metrics, metric) != null).length;
+  const share = scores < sites && h("small", null, ` ${count(scores)} of ${plural(sites, "site")}`);
+  return cell(own(row.metrics, metric), range, { class: "overall" }, share);
+}
+
+function cell(value, { low, high }, props, note) {
+  if (value == null) return h("td.blank", props, NOTHING);
   // Halved first, so that the difference of two enormous values stays finite.
-  const heat = high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
-  return h("td", { ...props, "--heat": heat.toFixed(3) }, score(value, { low, high }));
+  const heat = high > low ? (Number(value) / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
+  return h("td", { ...props, "--heat": heat.toFixed(3) }, score(value, { low, high }), note);
 }
 
 /** Shares, such as accuracies, line up with three decimals. */

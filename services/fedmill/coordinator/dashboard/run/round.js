@@ -3,45 +3,58 @@
 import { h } from "../dom.js";
 import { count, duration, plural, sentence } from "../format.js";
 import { Listing } from "../listing.js";
-import { badge, card, command, empty, facts, figures, meter, muted, toneOf } from "../widgets/blocks.js";
+import { badge, card, command, empty, facts, meter, muted, toneOf } from "../widgets/blocks.js";
 import { Pager } from "../widgets/pager.js";
+import { phases } from "./phases.js";
+import { Remedies } from "./remedies.js";
+import { siteRow, standings } from "./standings.js";
 
-/** Those that need the operator come first. */
-const STANDINGS = ["failed", "declined", "rejected", "no answer", "training", "computing", "not joined", "uploaded"];
 const TASKS_A_PAGE = 500;
-const byName = new Intl.Collator("en", { numeric: true }).compare;
+const TASKS_WANTED = { counted: true, supports: "analyse,declined" };
+const NO_ABSENCES = { count: 0, sites: [] };
 
 export class RoundPanel {
   #number = null;
   #tasks = null;
+  #absences = NO_ABSENCES;
   #readInState = null;
   #known = {};
   #pager = new Pager("sites", 10, ({ site, standing }) => `${site} ${standing}`);
 
   constructor({ app, history }) {
-    Object.assign(this, { app, history });
+    Object.assign(this, { app, history, remedies: new Remedies({ app, history }) });
   }
 
   get #round() {
     return this.history.rounds[this.#number - 1];
   }
 
+  get #route() {
+    return `${this.history.route}/rounds/${this.#number}`;
+  }
+
   choose(number) {
     if (number === this.#number) return;
     this.#number = number;
-    this.#tasks = new Listing(this.app.api, `${this.history.route}/rounds/${number}/tasks`, TASKS_A_PAGE);
+    this.#tasks = new Listing(this.app.api, `${this.#route}/tasks`, TASKS_A_PAGE, TASKS_WANTED);
+    this.#absences = NO_ABSENCES;
+    this.#readInState = null;
   }
 
-  /** An answered task never changes, so a page of them is read once. */
+  /** A task whose update is counted never changes, so a page of them is read once. */
   async refresh() {
-    const [round, tasks] = [this.#round, this.#tasks];
-    if (!round) return false;
+    const tasks = this.#tasks;
+    if (!this.#round) return false;
+    const route = this.#route;
+    // An update that comes too late is rejected in a round that has ended.
+    const round = this.#round.ended_at ? await this.history.reread(this.#number) : this.#round;
     const state = `${round.state} ${round.joined} ${round.rejected}`;
-    if (!round.ended_at || state !== this.#readInState || tasks.items.some((task) => !task.ended_at)) {
-      tasks.expire((task) => task.state !== "answered");
-    }
+    const mayDiffer = !round.ended_at || state !== this.#readInState;
+    if (mayDiffer) tasks.expire((task) => !task.counted_in);
+    const [absences] = await Promise.all([mayDiffer && this.app.api.get(`${route}/absences`), tasks.refresh()]);
+    if (tasks !== this.#tasks) return true;
+    this.#absences = absences || this.#absences;
     this.#readInState = state;
-    await tasks.refresh();
     return !tasks.complete;
   }
 
@@ -50,21 +63,29 @@ export class RoundPanel {
     if (!round) return card(this.#number ? `Round ${count(this.#number)}` : "Round", null, this.#noRound());
     const { updates_per_round: wanted, min_updates: needed } = round.settings;
     const state = round.overdue && round.state === "open" ? "overdue" : round.state;
-    const rows = this.#pager.pick(this.#rows());
-    const search = this.#pager.search();
+    const all = this.#rows();
+    const rows = this.#pager.pick(all);
+    const joined = this.history.run.spec.mode === "async" ? all.filter(({ task }) => task).length : round.joined;
+    const rejected = all.filter(({ standing }) => standing === "rejected").length;
+    const unlisted = this.#absences.count - this.#absences.sites.length;
+    const now = this.app.api.now();
     return card(`Round ${count(round.number)}`, [muted(this.#clock()), badge(state)],
       h("div.inset", null,
         facts([
-          ["Joined", count(round.joined)],
+          ["Joined", count(joined)],
           ["Uploaded", [count(round.accepted), muted(` of ${count(wanted)}`)]],
           needed < wanted && ["Needed", count(needed)],
-          ["Rejected", count(round.rejected)],
+          ["Rejected", [count(rejected), round.rejected > rejected && muted(` now, ${plural(round.rejected, "upload")} in all`)]],
         ]),
-        meter("Updates", round.accepted, wanted, { tone: toneOf(state), pending: round.ended_at ? 0 : round.joined }),
-        search),
+        meter("Updates", round.accepted, wanted, { tone: toneOf(state), pending: round.ended_at ? 0 : joined }),
+        phases(round),
+        this.remedies.view(round),
+        this.#pager.search()),
       round.reason && h("p.remark.bad", null, sentence(round.reason)),
-      h("ul.rows", { "aria-label": "Sites" }, rows.map(siteRow)),
-      this.#pager.controls());
+      h("ul.rows", { "aria-label": "Sites" },
+        rows.map((row) => siteRow(row, round, now, this.remedies.drop(round, row.site)))),
+      this.#pager.controls(),
+      unlisted > 0 && h("p.footnote", null, `${plural(unlisted, "more site")} without an update, not listed`));
   }
 
   #noRound() {
@@ -86,64 +107,10 @@ export class RoundPanel {
   }
 
   #rows() {
-    const { items, complete } = this.#tasks;
-    const declined = this.#round.ended_at ? [] : this.history.run.declined;
-    const reasons = JSON.stringify(declined);
-    if (this.#known.items !== items || this.#known.reasons !== reasons) {
-      const tasks = items.map((task) => ({ key: task.id, site: task.site, standing: standingOf(task), task }));
-      const joined = new Set(items.map(({ site }) => site));
-      for (const { site, reason } of declined.filter(({ site }) => !joined.has(site))) {
-        tasks.push({ key: site, site, standing: "declined", task: { failure: { reason } } });
-        joined.add(site);
-      }
-      const absent = (complete ? this.#expected() : [])
-        .filter((site) => !joined.has(site))
-        .map((site) => ({ key: site, site, standing: "not joined" }));
-      const rank = ({ standing }) => STANDINGS.indexOf(standing);
-      const rows = [...tasks, ...absent].sort((a, b) => rank(a) - rank(b) || byName(a.site, b.site));
-      this.#known = { items, reasons, rows };
+    const sources = [this.#round, this.#tasks.items, this.#absences.sites];
+    if (sources.some((source, place) => source !== this.#known.sources?.[place])) {
+      this.#known = { sources, rows: standings(...sources) };
     }
     return this.#known.rows;
   }
-
-  /** The sites that should take a task in this round, where that is known. Under async tasks outlive rounds. */
-  #expected() {
-    const { mode, sample, sites, data } = this.history.run.spec;
-    if (mode === "async") return [];
-    if (sample) return this.#round.invited ?? [];
-    if (data?.uris) return Object.keys(data.uris);
-    return sites === "*" ? [] : sites;
-  }
-}
-
-function standingOf({ kind, state, rejection }) {
-  if (state === "answered") return "uploaded";
-  if (state === "failed" || state === "declined") return state;
-  if (rejection) return "rejected";
-  if (state !== "open") return "no answer";
-  return kind === "analyse" ? "computing" : "training";
-}
-
-const repeats = (times) => times > 1 && muted(` (${plural(times, "time")} in all)`);
-
-function siteRow({ key, site, standing, task }) {
-  const progress = standing === "training" && task.progress;
-  const why = {
-    failed: () => [task.failure.reason, task.failure.field && muted(` (field ${task.failure.field})`),
-      repeats(task.failures)],
-    declined: () => task.failure.reason,
-    rejected: () => [task.rejection.detail, " ", h("code", null, task.rejection.code), repeats(task.rejections)],
-    training: () => task.progress?.message,
-  }[standing]?.();
-  return h("li.site", { key },
-    h("span.name", null, site),
-    h("span.muted.brief", null,
-      standing === "uploaded" && task.model
-        && (Object.keys(task.metrics ?? {}).length ? figures(task.metrics) : plural(task.examples, "example")),
-      typeof progress?.fraction === "number" && [
-        meter(`Progress of ${site}`, progress.fraction, 1),
-        `${Math.floor(progress.fraction * 100 + 1e-9)}%`,
-      ]),
-    badge(standing),
-    why ? h("p.why", null, why) : null);
 }

@@ -22,19 +22,22 @@ export class Rounds {
     const link = ({ number }) =>
       h("a.name", { href: `#/runs/${run.name}/rounds/${number}`, "aria-current": number === chosen && "true" },
         `Round ${count(number)}`);
+    const lineage = this.history.lineage();
+    const model = ({ model: name }) =>
+      [name ?? muted(NOTHING), name && this.history.complete && !lineage.has(name) && muted(" rolled back")];
     const columns = [
       ["Round", link],
-      ["State", (round) => badge(round.state)],
-      !run.spec.analysis && ["Model", (round) => round.model ?? muted(NOTHING)],
+      ["State", (round) => badge(round.overdue && round.state === "open" ? "overdue" : round.state)],
+      !run.spec.analysis && ["Model", model],
       !run.spec.analysis && ["Metrics", (round) => figures(round.metrics), "wide minor"],
-      ["Updates", (round) => count(round.accepted), "number"],
+      ["Updates", (round) => [count(round.accepted), muted(` of ${count(round.settings.updates_per_round)}`)], "number"],
       ["Rejected", (round) => (round.rejected ? count(round.rejected) : muted(0)), "number minor"],
       ["Received", (round) => bytes(round.bytes_uploaded), "number minor"],
       ["Waiting", (round) => span(round.waiting_seconds), "number minor"],
       ["Aggregating", (round) => span(round.aggregating_seconds), "number minor"],
     ];
     return card("Rounds", this.#pager.search(),
-      table(columns, rows, ({ number }) => number, ({ number }) => number === chosen && "chosen"),
+      table(columns, rows, ({ number }) => number, { rowClass: ({ number }) => number === chosen && "chosen" }),
       this.#pager.controls());
   }
 }

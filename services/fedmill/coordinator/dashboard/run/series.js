@@ -2,7 +2,7 @@
 
 const MOST_LINES = 8;
 
-const isNumber = (value) => typeof value === "number";
+const isNumber = (value) => typeof value === "number" || typeof value === "bigint";
 
 /**
  * A round's measurements, less what cannot be drawn. A figure for each site is kept as its spread, and in
@@ -22,29 +22,49 @@ export function condense({ errors = {}, ...measurements }) {
 }
 
 function spread(parts) {
-  const sorted = Float64Array.from(parts, ([, value]) => value).sort();
+  const sorted = Float64Array.from(parts, ([, value]) => Number(value)).sort();
   const middle = (sorted.length - 1) / 2;
   const median = sorted[Math.floor(middle)] / 2 + sorted[Math.ceil(middle)] / 2;
   return new Map([["median", median], ["highest", sorted.at(-1)], ["lowest", sorted[0]]]);
 }
 
 /** The reports' metrics, with the one that picks `best` first, then the updates'. */
-export function metricCurves(rounds, models, best) {
-  const versions = models.filter((model) => !model.site);
+export function metricCurves(history) {
+  const { rounds, models, run } = history;
+  const [best, forks] = [run.spec.best?.metric, rolledBack(history)];
+  const versions = models.items.filter((model) => !model.site);
   const reported = versions.map((model) => [model.round ?? 0, Object.entries(model.metrics)]);
   const trained = completed(rounds).map((round) => [round.number, Object.entries(round.metrics)]);
   return [
-    ...curves("evaluation, from reports", reported).sort((a, b) => (b.name === best) - (a.name === best)),
-    ...curves("training, from updates", trained),
+    ...curves("evaluation, from reports", reported, forks).sort((a, b) => (b.name === best) - (a.name === best)),
+    ...curves("training, from updates", trained, forks),
   ];
 }
 
-export const measurementCurves = (rounds) =>
-  curves("", completed(rounds).map((round) => [round.number, round.measurements.figures]));
+export const measurementCurves = (history) =>
+  curves("", completed(history.rounds).map((round) => [round.number, round.measurements.figures]), rolledBack(history));
+
+/** By their rounds: each version's parent, and the versions that `latest` does not descend from. */
+function rolledBack(history) {
+  const lineage = history.lineage();
+  const versions = history.model(history.run.latest) ? history.models.items.filter((model) => !model.site) : [];
+  const roundOf = new Map(versions.map(({ name, round }) => [name, round ?? 0]));
+  const parents = new Map(versions.map(({ round, parent }) => [round ?? 0, roundOf.get(parent)]));
+  return { parents, abandoned: versions.filter(({ name }) => !lineage.has(name)).map(({ round }) => round) };
+}
+
+/** Maps each of a curve's abandoned rounds to the round of the point that it hangs from, if there is one. */
+function branches(points, { parents, abandoned }) {
+  return new Map(abandoned.filter((round) => points.has(round)).map((round) => {
+    let from = parents.get(round);
+    while (from !== undefined && !points.has(from)) from = parents.get(from);
+    return [round, from];
+  }));
+}
 
 const completed = (rounds) => rounds.filter((round) => round.state === "completed");
 
-function curves(source, rows) {
+function curves(source, rows, forks) {
   const byName = new Map();
   for (const [round, figures] of rows) {
     for (const [name, value] of figures) {
@@ -54,7 +74,7 @@ function curves(source, rows) {
     }
   }
   return [...byName].map(([name, points]) =>
-    ({ name, source, rounds: [...points.keys()], lines: lines([...points.values()]) }));
+    ({ name, source, rounds: [...points.keys()], lines: lines([...points.values()]), branches: branches(points, forks) }));
 }
 
 function lines(values) {

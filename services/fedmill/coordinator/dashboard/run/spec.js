@@ -1,14 +1,14 @@
 // The run's spec, and how well the sites keep to its contract.
 
 import { h } from "../dom.js";
-import { count } from "../format.js";
+import { count, written } from "../format.js";
 import { card, muted } from "../widgets/blocks.js";
 import { table } from "../widgets/table.js";
 
 const OF_TRAINING = ["aggregator", "optimizer", "buffers", "mode", "device", "keep_updates"];
 
 export function spec(run) {
-  const isSet = ([key, value]) => value !== null && !["[]", "{}"].includes(JSON.stringify(value))
+  const isSet = ([key, value]) => value !== null && !["[]", "{}"].includes(written(value))
     && !(run.spec.analysis && OF_TRAINING.includes(key));
   const first = ["name", "rounds", "sites"];
   const keys = [...new Set([...first, ...Object.keys(run.spec)])].map((key) => [key, run.spec[key]]).filter(isSet);
@@ -21,9 +21,6 @@ export function spec(run) {
     run.contract_counts && contract(Object.entries(run.contract_counts)),
   ];
 }
-
-/** JSON on one line. Line breaks inside strings are escaped, so only those of the layout are replaced. */
-const written = (value) => JSON.stringify(value, null, 1).replace(/(,)?\n */g, (_, comma) => (comma ? ", " : ""));
 
 function contract(answers) {
   const counts = Object.keys(answers[0][1]).map((key) => [key, ([, counted]) => count(counted[key]), "number"]);

@@ -4,22 +4,37 @@ import { h } from "../dom.js";
 import { NOTHING, ago, count, figure, moment } from "../format.js";
 
 const TONES = {
-  good: ["finished", "completed", "uploaded", "alive", "active"],
-  busy: ["running", "open", "aggregating", "training", "computing"],
-  warning: ["paused", "overdue", "rejected", "declined"],
-  bad: ["failed", "not responding"],
+  good: ["finished", "completed", "uploaded", "sent", "alive", "active"],
+  busy: ["running", "open", "aggregating", "training", "computing", "awaited", "busy"],
+  warning: ["paused", "overdue", "rejected", "declined", "silent", "withdrawn", "expired", "no answer", "never came"],
+  bad: ["failed", "revoked", "not responding"],
 };
 const FIGURES_SHOWN = 3;
+const TAGS_SHOWN = 3;
 
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "neutral";
 
-export const badge = (state) => h("span.badge", { class: toneOf(state) }, state);
+export const badge = (state, text = state) => h("span.badge", { class: toneOf(state) }, text);
 
 export const tag = (text) => h("span.tag", null, text);
+
+/** The first few, and the rest on request. */
+export const tags = (texts) => [
+  texts.slice(0, TAGS_SHOWN).map(tag),
+  texts.length > TAGS_SHOWN && h("details", null,
+    h("summary.tag", null, `+${count(texts.length - TAGS_SHOWN)} more`),
+    texts.slice(TAGS_SHOWN).map(tag)),
+];
 
 export const muted = (...text) => h("span.muted", null, text);
 
 export const button = (label, onclick, props) => h("button", { type: "button", onclick, ...props }, label);
+
+/** A list to choose one value from, or `all`. */
+export const choice = (label, all, values, chosen, onchoice) =>
+  h("select", { "aria-label": label, ".value": chosen ?? "", oninput: ({ target }) => onchoice(target.value) },
+    h("option", { key: "", value: "" }, all),
+    values.map((value) => h("option", { key: value, value }, value)));
 
 export const command = (text) => h("pre.command", null, text);
 

@@ -1,4 +1,4 @@
-// Buttons that save a file from the API. Only an admin or a lead gets them.
+// Buttons that save a file from the API.
 
 import { button } from "./blocks.js";
 import { icon } from "./icons.js";
@@ -12,12 +12,11 @@ export class Downloads {
 
   button(label, route, filename) {
     const busy = this.#underWay.has(route);
-    return this.app.maySteer
-      && button([icon("download"), busy ? "Downloading…" : label], () => busy || this.#save(route, filename), {
-        class: "small",
-        "aria-label": `Download ${filename}`,
-        "aria-disabled": busy && "true",
-      });
+    return button([icon("download"), busy ? "Downloading…" : label], () => busy || this.#save(route, filename), {
+      class: "small",
+      "aria-label": `Download ${filename}`,
+      "aria-disabled": busy && "true",
+    });
   }
 
   #save(route, filename) {

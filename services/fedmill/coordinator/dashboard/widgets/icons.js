@@ -15,6 +15,7 @@ const PATHS = {
   right: "M6 3.5 10.5 8 6 12.5",
   stop: `${RING}M5.75 5.75l4.5 4.5M10.25 5.75l-4.5 4.5`,
   undo: "M5.75 3 2.75 6l3 3M3 6h6.5a3.5 3.5 0 0 1 0 7H7",
+  up: "M3.5 10 8 5.5l4.5 4.5",
 };
 
 export const icon = (name) =>

@@ -1,11 +1,11 @@
 // Narrows a list to one project. The choice is kept in the address.
 
-import { h } from "../dom.js";
 import { Listing } from "../listing.js";
+import { choice } from "./blocks.js";
 
 export class ProjectFilter {
-  constructor(api, section, chosen) {
-    Object.assign(this, { section, chosen: chosen || null });
+  constructor(api, address) {
+    Object.assign(this, { address, chosen: address.get("project") || null });
     this.listing = new Listing(api, "projects", 1000);
   }
 
@@ -20,10 +20,8 @@ export class ProjectFilter {
   }
 
   view() {
-    const onchange = ({ target: { value } }) =>
-      (location.hash = `#/${this.section}${value && `?project=${encodeURIComponent(value)}`}`);
-    return this.hasChoice && h("select", { "aria-label": "Project", ".value": this.chosen ?? "", onchange },
-      h("option", { key: "", value: "" }, "All projects"),
-      this.listing.items.map(({ name }) => h("option", { key: name, value: name }, name)));
+    const names = this.listing.items.map(({ name }) => name);
+    const onchoice = (project) => (location.hash = this.address.with({ project, page: null }));
+    return this.hasChoice && choice("Project", "All projects", names, this.chosen, onchoice);
   }
 }
