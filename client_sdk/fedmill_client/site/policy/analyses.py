@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedmill_client.analyses import Analysis, Limits, load_analysis, type_names
-from fedmill_client.analyses.catalog import TYPES, type_name
+from fedmill_client.analyses.catalog import type_name
 from fedmill_client.analyses.options import hint
+from fedmill_client.analyses.types import TYPES
 from fedmill_client.data.declared import parse_type
 from fedmill_client.errors import Invalid
 from fedmill_client.site.policy.rule import Rule, Terms, listing, names, whole
