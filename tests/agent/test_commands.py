@@ -107,7 +107,10 @@ def test_a_proposed_spec_is_judged_as_the_run_that_is_made_of_it(site):
         made = verdicts(site, code=code)[f"run {run.name}"]
         run.cancel()
         assert (proposed["verdict"], proposed["detail"]) == (verdict, made["detail"])
-        assert proposed["leaves"][1:] == made["leaves"][1:]
+        # Only a run has a model, whose tensors can be named.
+        assert proposed["leaves"] == [
+            line.replace("the tensors w", "the model's tensors") for line in made["leaves"]
+        ]
 
 
 @pytest.mark.long

@@ -115,6 +115,8 @@ def test_a_second_agent_on_one_state_directory_is_refused(site):
             site.agent(),
         ):
             pass
+        with site.process() as second:
+            assert (second.wait(), "already running" in second.output()) == (5, True)
         assert final(site.new_run("command")) == [1, 1]
 
 

@@ -76,7 +76,7 @@ def test_torch_and_opacus_work_in_a_handler_and_stay_out_of_the_agent(site):
     model = {"0.weight": np.ones((2, 2), np.float32), "0.bias": np.zeros(2, np.float32)}
     privacy = {"unit": "record", "max_epsilon": 3, "delta": 1e-5}
     run = site.new_run("network", model=model, rounds=2, local=["1.*"], privacy=privacy)
-    with site.process().start(fork=False) as agent:
+    with site.process() as agent:
         first, second = (round.metrics for round in finished(run).rounds())
         libraries = " ".join(mapped.path for mapped in psutil.Process(agent.pid).memory_maps())
     assert [name in libraries for name in ("numpy", "torch", "pydantic")] == [True, False, False]

@@ -30,11 +30,13 @@ def sole_agent(state_dir: Path) -> Iterator[None]:
                 break
             time.sleep(0.05)
         else:
-            pid = read_status(state_dir).get("pid")
-            raise Conflict(
-                f"an agent is already running on {state_dir}" + (f" (process {pid})" if pid else "")
-            )
+            raise already_running(state_dir)
         yield
+
+
+def already_running(state_dir: Path) -> Conflict:
+    pid = read_status(state_dir).get("pid")
+    return Conflict(f"an agent is already running on {state_dir}" + (f" (process {pid})" if pid else ""))
 
 
 def is_running(state_dir: Path) -> bool:

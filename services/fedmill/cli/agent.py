@@ -2,8 +2,8 @@
 
 import json
 import logging
-import queue
-import signal
+import os
+import sys
 from collections import deque
 from collections.abc import Iterable
 from contextlib import closing, suppress
@@ -35,17 +35,12 @@ SITE_YAML = Path("site.yaml")
 @agent.command()
 def run(file: SiteYaml = SITE_YAML) -> None:
     """Serve every run that names an app, until SIGTERM or Ctrl-C."""
-    from fedmill_client.agent.presence import LOG_FORMAT
-    from fedmill_client.agent.service import Agent
+    from fedmill_client.agent import presence
 
-    logging.basicConfig(format=LOG_FORMAT)
-    # Of the ways to wake a thread, only this queue is safe in a signal's handler.
-    signals: queue.SimpleQueue[int] = queue.SimpleQueue()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: signals.put(number))
-    signal.signal(signal.SIGHUP, lambda *_: None)  # What others send it for, the agent does by itself.
-    with Agent(file):
-        signals.get()
+    if presence.is_running(state_dir := site_file.read(file).state_dir):
+        raise presence.already_running(state_dir)
+    # The same process, begun anew: the command line's libraries would stay in an agent's memory for good.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "fedmill_client.agent", str(file)])
 
 
 @agent.command()
