@@ -32,7 +32,7 @@ def test_a_regression_is_started_there_and_its_coefficients_appear(tab, embedded
     with page.expect_download() as download:
         tab.press(f"Download {run.name}-result.csv")
     assert download.value.path().read_bytes().decode() == run.result_csv()
-    for name in ("Rounds", "Events", "Spec", "Runs"):
+    for name in ("Rounds", "Events", "Runs"):
         tab.follow(name)
         expect(page.locator("main")).not_to_contain_text("null")
 

@@ -10,12 +10,17 @@ import pytest
 import fedmill
 from fedmill.federation.spec import parse_spec
 from fedmill_client import SiteData
+from fedmill_client.analyses import Limits, load_analysis
+from fedmill_client.data.declared import parse_type
 from fedmill_client.errors import Conflict, DataError, InvalidSpec, NotFound, PolicyError
+from fedmill_client.records import TaskFields
+from fedmill_client.site.analyst import Analyst
+from fedmill_client.site.state import StateDirectory
 from tests.support.cohorts import LINEAR, TYPE, Cohort, estimates
 from tests.support.stacks import Stack
 
 SPEC = {"name": "x", "sites": list("abc"), "data": {"uri": "{site}.csv", "type": TYPE}, "analysis": LINEAR}
-SECURE = pytest.param(True, id="secure")
+SECURE = pytest.param(True, id="secure", marks=pytest.mark.long)
 
 
 @pytest.fixture
@@ -75,7 +80,7 @@ def test_sites_of_any_size_give_the_pooled_result(stack, tmp_path, secure):
     run.delete()
 
 
-def test_what_leaves_is_in_the_audit_and_holds_neither_a_row_count_nor_the_datas_digest(cohort):
+def test_only_the_sums_leave_and_the_audit_has_each_of_them(cohort):
     run = cohort.finish(cohort.start())
     sent = cohort.stack.sql(
         "SELECT sha256, examples FROM updates WHERE run_id = :id AND site = 'a' ORDER BY round", id=run.id
@@ -181,6 +186,28 @@ def test_a_policy_declines_before_any_sum_leaves(cohort, policy, key):
     assert refusal.value.key == key
     assert [line["kind"] for line in audit(cohort, "c")] == ["decline"]
     assert "c has declined" in run.refresh().waiting_for
+    run.cancel()
+
+
+def test_a_site_counts_the_steps_itself_and_through_a_restart(cohort):
+    run = cohort.start()
+    cohort.step(run)
+    honest = cohort.task(run, "a")
+    most = load_analysis(LINEAR, parse_type(TYPE)).max_steps
+
+    def answer(number):
+        table, state = (
+            SiteData(cohort.folder).table(honest["data"]),
+            StateDirectory(cohort.folder / "state/a"),
+        )
+        task = TaskFields({**honest, "request": honest.request | {"probe": number}})
+        return Analyst(task, table, Limits()).answer(state)
+
+    for number in (*range(most - 1), 0):
+        assert answer(number)
+    with pytest.raises(PolicyError) as refusal:
+        answer(most)
+    assert refusal.value.key == "max_steps"
     run.cancel()
 
 

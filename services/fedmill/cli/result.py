@@ -97,6 +97,7 @@ def _statistics(document: Json) -> Iterator[RenderableType]:
             *(_figure(key.upper(), key) for key in ("count", "missing", "mean", "std")),
             *(_figure(f"{100 * float(level):g}%", "quantiles", level, spare=True) for level in levels),
         ]
+        columns.append(_figure("ROUNDED TO", "rounded_to"))
         yield from section(title, Table(columns, rows))
 
 

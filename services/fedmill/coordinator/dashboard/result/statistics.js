@@ -37,7 +37,10 @@ export class Statistics {
 
 function summary(name, field) {
   const line = (...parts) => h("div", null, parts);
-  const rows = line(muted(`n = ${value(field.count)}`, field.missing !== 0 && `, ${value(field.missing)} missing`));
+  const rows = line(muted(
+    field.count === null ? "n blanked" : `n = ${count(field.count)}`,
+    field.missing !== 0 && (field.missing === null ? ", missing blanked" : `, ${count(field.missing)} missing`),
+  ));
   if (field.counts) {
     const all = Object.entries(field.counts);
     const share = (part) => part !== null && field.count > 0 && muted(` (${((100 * part) / field.count).toFixed(1)}%)`);
@@ -50,6 +53,7 @@ function summary(name, field) {
   const median = field.quantiles?.["0.5"];
   return [
     line(`${value(field.mean)} ± ${value(field.std)}`, typeof field.mean === "string" && " days"),
+    field.rounded_to > 0 && line(muted(`rounded to ${field.rounded_to}`)),
     median != null && line(`median ${value(median)}`),
     rows,
     field.histogram?.counts?.some(Boolean) && histogram(`Histogram of ${name}`, field.histogram),
