@@ -43,6 +43,9 @@ class MaskedSum(ExitStack):
             raise CannotOpen(error.detail) from None
         self._limits = {group: self._limit(group) for group in self._encoding.scales}
         self._own = threading.local()
+        prefix, header = masking.encoding.header(masking.sharers)
+        self._usual = prefix, header.size
+        """The header that the SDK writes, which need not be parsed, and the size of its file."""
 
     def width(self, *, floats: bool) -> int:
         """The widest tile of which every upload's bytes fit in memory together."""
@@ -71,6 +74,9 @@ class MaskedSum(ExitStack):
         update = self._updates[index]
         reader = open_source(update.source, keep_open=index < MAX_OPEN_FILES)
         self.callback(reader.close)
+        prefix, size = self._usual
+        if reader.size == size and reader.read(0, len(prefix)) == prefix:
+            return reader, len(prefix)
         try:
             header = read_header(reader.read, reader.size)
             self._encoding.check(header, self._masking.sharers)
