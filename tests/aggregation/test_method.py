@@ -22,6 +22,7 @@ def test_the_defaults_are_fedavg():
         "measurements": [],
         "frozen": [],
         "buffers": ["*running_mean", "*running_var", "*moving_mean*", "*moving_variance*", "*batch_stats*"],
+        "auxiliary": [],
     }
 
 

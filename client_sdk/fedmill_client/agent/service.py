@@ -236,11 +236,12 @@ class Agent:
     def _forget_ended_runs(self) -> None:
         if not (served := set(self._served)):
             return
-        listed = self._connection.items(path("runs"))
-        live = {run["name"] for run in listed if run["state"] not in admission.ENDED}
+        states = {run["name"]: run["state"] for run in self._connection.items(path("runs"))}
+        live = {run for run, state in states.items() if state not in admission.ENDED}
         for run in served - live - {work["run"] for work in self._board.show()["working"]}:
             del self._served[run]
-            self._gate.cache.clear(run, self._gate.site)
+            cache = self._gate.cache
+            (cache.retire if states.get(run) == "finished" else cache.clear)(run, self._gate.site)
         self._handlers.retire(lambda handler: handler.runs.isdisjoint(self._served))
 
     @contextmanager

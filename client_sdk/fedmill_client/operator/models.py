@@ -1,8 +1,8 @@
 """A model of a run's inventory."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,22 @@ from fedmill_client.operator.context import Context
 from fedmill_client.operator.records import ModelFields, TaskRecord
 from fedmill_client.records import Record
 from fedmill_client.site import modules
+from fedmill_client.site.auxiliary import patterns_of, without
 from fedmill_client.site.modules import Module
 from fedmill_client.transport.connection import BRIEF, PathLike, path
 from fedmill_client.wire import side_files, tensors
-from fedmill_client.wire.tensors import Framework
+from fedmill_client.wire.tensors import Framework, TensorFile
 
 
 class Model(ModelFields):
     """A version, or a site's local model. Its weights are downloaded when they are asked for."""
 
-    def __init__(self, fields: Mapping[str, Any], run: str, local: Sequence[str], context: Context) -> None:
+    def __init__(
+        self, fields: Mapping[str, Any], run: str, spec: Mapping[str, Any], context: Context
+    ) -> None:
         super().__init__(fields)
         self.run = run
-        self._local, self._context = local, context
+        self._local, self._auxiliary, self._context = spec["local"], patterns_of(spec), context
 
     @property
     def contributors(self) -> list[Record]:
@@ -44,17 +47,35 @@ class Model(ModelFields):
 
     def load_into(self, net: Module) -> None:
         """Copies the weights into a ``torch.nn.Module``, as ``Task.load_into`` does."""
-        modules.load_into(net, self.weights("torch"), self._local, self._context.outlet.never_send)
+        never_send = self._context.outlet.never_send
+        modules.load_into(net, self.weights("torch"), self._local, never_send, auxiliary=self._auxiliary)
 
     def save(self, destination: PathLike) -> None:
-        """Writes a file in the format that its suffix names, or a folder with the run's side files."""
+        """Writes a file in the format that its suffix names, or a folder with the run's side files.
+
+        The ``auxiliary`` tensors are left out.
+        """
         if folders.is_folder(destination):
-            with self._file() as file:
+            with self._export() as file:
                 folders.write_folder(file, self._side_files(), Path(destination))
             return
         weight_files.check_suffix(Path(destination))
-        with self._file() as file:
+        with self._export() as file:
             weight_files.write_weights(file, Path(destination))
+
+    @contextmanager
+    def _export(self) -> Iterator[Path]:
+        with self._file() as file:
+            if not self._auxiliary:
+                yield file
+                return
+            network = without(tensors.load(file), self._auxiliary)
+            export = file.with_name("export")
+            try:
+                TensorFile(network, tensors.map_file(file)[1].marks).save(export)
+                yield export
+            finally:
+                export.unlink(missing_ok=True)
 
     def _side_files(self) -> dict[str, bytes]:
         connection = self._context.connection

@@ -18,6 +18,7 @@ from fedmill_client.operator.context import Context, changed_config, with_marked
 from fedmill_client.operator.models import Model
 from fedmill_client.operator.records import Event, Round, RunFields, TaskRecord
 from fedmill_client.records import Record
+from fedmill_client.site.auxiliary import checked, patterns_of
 from fedmill_client.site.modules import Module, ModuleState, is_module
 from fedmill_client.site.selection import as_entries
 from fedmill_client.transport import uploads
@@ -51,9 +52,14 @@ class Run(RunFields):
     def refresh(self) -> Self:
         return self._become("GET")
 
-    def set_initial_model(self, model: InitialModel) -> Model:
-        """Stores ``v0``, without the tensors that the spec makes ``local``."""
+    def set_initial_model(self, model: InitialModel, *, auxiliary: Mapping[str, Any] | None = None) -> Model:
+        """Stores ``v0``, without the tensors that the spec makes ``local``, and with those of ``auxiliary``."""
+        beside = checked(auxiliary, patterns_of(self))
         if isinstance(model, Model):
+            if beside:
+                raise Invalid(
+                    "another run's model is copied as it is; to add auxiliary, pass model.weights()"
+                )
             source = {"run": model.run, "model": model.name}
             copy = partial(
                 self._connection.send,
@@ -64,8 +70,10 @@ class Run(RunFields):
             )
             fields = self._connection.json(self._connection.retry(copy))
         else:
+            checkpoint = as_checkpoint(model)
+            checkpoint = replace(checkpoint, entries={**checkpoint.entries, **beside})
             fields = self._context.outlet.initial_model(
-                self.name, self.get("id"), as_checkpoint(model), self.spec["local"], self.spec["frozen"]
+                self.name, self.get("id"), checkpoint, self.spec["local"], self.spec["frozen"]
             )
         known = self.warnings
         self.refresh()._log_warnings(known)
@@ -244,7 +252,7 @@ class Run(RunFields):
                 log.warning("%s", warning)
 
     def _model(self, fields: Mapping[str, Any]) -> Model:
-        return Model(fields, self.name, self.spec["local"], self._context)
+        return Model(fields, self.name, self.spec, self._context)
 
 
 def _round(fields: Mapping[str, Any]) -> Round:

@@ -21,15 +21,26 @@ class Runs:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def create(self, spec: Mapping[str, Any] | PathLike, model: InitialModel | None = None) -> Run:
+    def create(
+        self,
+        spec: Mapping[str, Any] | PathLike,
+        model: InitialModel | None = None,
+        *,
+        auxiliary: Mapping[str, Any] | None = None,
+    ) -> Run:
         """Creates a run from a spec, or a YAML or JSON file of one, and gives it its initial model.
 
+        ``auxiliary`` adds the first values of the spec's auxiliary tensors to that model.
         If the model is refused, the run is removed again, so that the same call can be mended and repeated.
         """
         if isinstance(spec, str | os.PathLike):
             spec = with_marked_config(read_spec(Path(spec)))
         if not isinstance(spec, Mapping):
             raise InvalidSpec(f"a spec is a dict or the path of a file, not a {type(spec).__name__}")
+        if model is None and auxiliary:
+            raise Invalid(
+                "auxiliary tensors are part of the initial model; give both, here or to set_initial_model"
+            )
         if model is not None and not isinstance(model, Model):
             model = as_checkpoint(model)
         body = self._context.with_encoded_config(spec)
@@ -37,7 +48,7 @@ class Runs:
         run._log_warnings()
         if model is not None:
             try:
-                run.set_initial_model(model)
+                run.set_initial_model(model, auxiliary=auxiliary)
             except Transient:
                 raise  # The parts that arrived stay, and set_initial_model goes on from them.
             except FedmillError:

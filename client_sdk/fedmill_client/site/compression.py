@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fedmill_client.errors import MalformedFile
 from fedmill_client.records import TaskFields
-from fedmill_client.transport.downloads import Cache
+from fedmill_client.transport.downloads import RESIDUAL, Cache
 from fedmill_client.wire import tensors
 from fedmill_client.wire.blocks import BLOCK, block_count, scale_name
 from fedmill_client.wire.dtypes import COMPLEX, DTYPES, FLOATS, FROZEN_ONLY
@@ -108,10 +108,10 @@ class Residuals:
 
     def __init__(self, folder: Path, last_task: str | None, this_task: str) -> None:
         self._last, self.next = (
-            folder / f"{hashlib.sha256(str(task).encode()).hexdigest()[:24]}.residual"
+            folder / f"{hashlib.sha256(str(task).encode()).hexdigest()[:24]}{RESIDUAL}"
             for task in (last_task, this_task)
         )
-        for stale in {*folder.glob("*.residual"), *folder.glob("*.draft")} - {self._last, self.next}:
+        for stale in {*folder.glob(f"*{RESIDUAL}"), *folder.glob("*.draft")} - {self._last, self.next}:
             stale.unlink()
 
     def load(self) -> dict[str, Array]:

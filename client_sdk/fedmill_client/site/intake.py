@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from fedmill_client.data import SiteData
-from fedmill_client.errors import Forbidden, NotFound, PolicyError, Pruned, RunOver
+from fedmill_client.errors import FedmillError, Forbidden, NotFound, PolicyError, Pruned, RunOver
 from fedmill_client.site.outlet import Outlet
 from fedmill_client.site.spending import with_budgets
 from fedmill_client.site.task import Task
@@ -29,7 +29,7 @@ class Intake:
         """The runs of the latest tasks from ``any_run``, each with the site, the newest last."""
 
     def of_run(self, run: str, kinds: Sequence[str], follow: bool) -> Iterator[Task]:
-        site, run_id = None, None
+        site, run_id, compresses = None, None, False
         with suppress(RunOver):
             task = self._first_task(run, kinds, follow, ENDLESS)
             if task is None and self._gate.policy.is_set:
@@ -39,14 +39,15 @@ class Intake:
                 while True:
                     run_id = run_id if task is None else task.get("run_id")
                     if task is not None and self.fetch(task):
-                        site = task.site
+                        site, compresses = task.site, bool(task.compression)
                         yield task
                     # To ask by name once more would put the site back in.
                     if run in self._gate.declined:
                         break
                     task = self._poll(run, kinds, follow, POLL_SECONDS, ENDLESS, run_id)
         if site is not None:
-            self._gate.cache.clear(run, site)
+            may_go_on = compresses and self._may_be_extended(run)
+            (self._gate.cache.retire if may_go_on else self._gate.cache.clear)(run, site)
         if unseen := self._gate.declined.pop(run, None):
             raise unseen
 
@@ -109,6 +110,13 @@ class Intake:
         except (Pruned, NotFound, Forbidden) as error:
             log.warning("site %s was too late: %s", task.site, error)
             return False
+
+    def _may_be_extended(self, run: str) -> bool:
+        """Whether a run that this site has left is still there, and not cancelled. In an outage, it may be."""
+        with suppress(FedmillError):
+            listed = self._connection.items(path("runs"))
+            return any(one["name"] == run and one["state"] != "cancelled" for one in listed)
+        return True
 
     def _first_task(self, run: str, kinds: Sequence[str], follow: bool, wait: float) -> Task | None:
         """Waits for the run to exist, and asks it once."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from fedmill_client.errors import Invalid, TensorMismatch
 from fedmill_client.site import hugging_face
+from fedmill_client.site.auxiliary import without
 from fedmill_client.wire import tensors
 from fedmill_client.wire.patterns import first_of, matches, unmatched, unwrapped
 
@@ -139,14 +140,16 @@ def load_into(
     local: Sequence[str],
     never_send: Sequence[str] = (),
     kept: Mapping[str, Any] | None = None,
+    auxiliary: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Checks everything, and only then changes the module.
 
     ``kept`` are the site's own local tensors, by the module's names. Returns the local tensors that stay as they were.
     """
+    weights = without(weights, auxiliary)
     state = ModuleState(net, weights)
     unmatched("local", local, state.entries, whole=True)
-    names = state.match(weights, [*local, *never_send])
+    names = state.match(weights, [*local, *never_send, *auxiliary])
     by_key = {key: name for name, key in names.items()}
     # One that was kept from a dict may have a wrapper's prefix.
     own = {unwrapped(name): value for name, value in (kept or {}).items()}

@@ -13,6 +13,7 @@ import numpy as np
 from fedmill_client.errors import Invalid
 from fedmill_client.records import Record
 from fedmill_client.site import modules
+from fedmill_client.site.auxiliary import only, patterns_of, without
 from fedmill_client.site.backend import TaskBackend
 from fedmill_client.site.kept import Kept
 from fedmill_client.site.modules import Module, ModuleState
@@ -40,6 +41,11 @@ class PersonalModel(Record):
         state: dict[str, Any] | None = self._kept.site_state(self._types) if self._kept else None
         return state
 
+    @cached_property
+    def auxiliary(self) -> dict[str, Any]:
+        """The model's ``auxiliary`` tensors: NumPy arrays, which ``load_into`` turns into torch tensors."""
+        return only(self.weights(), patterns) if (patterns := patterns_of(self)) else {}
+
     def weights(self, framework: Framework = "numpy", *, local: bool = False) -> dict[str, Any]:
         """The model's tensors, which are mapped from the cache and are yours to change.
 
@@ -53,12 +59,15 @@ class PersonalModel(Record):
         """Copies the model into a ``torch.nn.Module``, which keeps its devices, types and ties.
 
         Its ``local`` tensors become those that the site kept for this model; with none kept, they stay as they are.
-        Any other tensor that is missing, extra or misshapen raises ``TensorMismatch``, and nothing is changed.
+        The ``auxiliary`` ones are left out. Any other tensor that is missing, extra or misshapen raises
+        ``TensorMismatch``, and nothing is changed.
         """
-        own = self._own("torch")
-        unrestored = modules.load_into(
-            net, self.weights("torch"), self["local"], self._backend.never_send, own
-        )
+        weights, own, patterns = self.weights("torch"), self._own("torch"), patterns_of(self)
+        unrestored = modules.load_into(net, weights, self["local"], self._backend.never_send, own, patterns)
+        vars(self).setdefault("auxiliary", only(weights, patterns))
+        for name, value in self.auxiliary.items():
+            if isinstance(value, np.ndarray):
+                self.auxiliary[name] = tensors.to_framework(value, "torch")
         self._net = net
         self._first_values = {
             name: tensors.to_numpy(value).copy() for name, value in unrestored.items() if _is_keepable(value)
@@ -105,7 +114,9 @@ class PersonalModel(Record):
         return others | {name: _plus(start[name], tensors.to_numpy(given[name])) for name in known}
 
     def _local_among(self, source: Mapping[str, Any] | Module) -> dict[str, Any]:
-        entries = ModuleState(source, self.weights()).entries if modules.is_module(source) else source
+        entries = source
+        if modules.is_module(source):
+            entries = ModuleState(source, without(self.weights(), patterns_of(self))).entries
         local = {
             name: value
             for name, value in entries.items()

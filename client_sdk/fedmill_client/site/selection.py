@@ -10,7 +10,7 @@ import numpy as np
 from fedmill_client.errors import Invalid, TensorMismatch
 from fedmill_client.files.weight_files import Checkpoint, reading
 from fedmill_client.records import TaskFields
-from fedmill_client.site import hugging_face, modules
+from fedmill_client.site import auxiliary, hugging_face, modules
 from fedmill_client.site.modules import Module, ModuleState
 from fedmill_client.wire import tensors
 from fedmill_client.wire.patterns import matches, unmatched
@@ -50,8 +50,14 @@ class Selector:
         is_delta: bool,
         read_model: Callable[[], Tensors],
         others: Collection[str],
+        beside: Tensors | None = None,
     ) -> Tensors:
-        """``others`` are the names among the extras. The task's model is read only if its names are needed."""
+        """``others`` are the names among the extras, and ``beside`` is what the site gave as ``auxiliary=``.
+
+        The task's model is read only if its names are needed.
+        """
+        patterns = auxiliary.patterns_of(task)
+        given = auxiliary.checked(beside, patterns)
         if modules.is_module(weights):
             if is_delta:
                 raise Invalid("a module holds weights, not differences; pass a dict with delta=True")
@@ -60,14 +66,25 @@ class Selector:
             chosen = self._of_dict(task, as_entries(weights), is_delta, read_model, others)
         # The outlet takes out what never_send covers, and records that.
         left_out = [*task.frozen, *task.local]
-        return {name: value for name, value in chosen.items() if not matches(str(name), left_out)}
+        sent = {
+            name: value for name, value in {**chosen, **given}.items() if not matches(str(name), left_out)
+        }
+        if patterns:
+            auxiliary.require_all(
+                auxiliary.only(sent, patterns), auxiliary.only(read_model(), patterns), left_out
+            )
+        return sent
 
-    def _of_module(self, task: TaskFields, net: Module, model: Tensors, others: Collection[str]) -> Tensors:
+    def _of_module(self, task: TaskFields, net: Module, whole: Tensors, others: Collection[str]) -> Tensors:
+        """An auxiliary tensor is taken from the module only if that holds one of its very name."""
+        patterns = auxiliary.patterns_of(task)
+        model = auxiliary.without(whole, patterns)
         state = ModuleState(net, model)
         self._check_patterns(task.run, task.local, {*state.entries, *model}, others)
-        names = state.match(model, [*task.local, *self.never_send])
+        names = state.match(model, [*task.local, *self.never_send, *patterns])
+        names |= {name: name for name in whole if name not in model and name in state.entries}
         self._refuse_tied(task, state.entries, names)
-        return {name: state.entries[names[name]] if name in names else model[name] for name in model}
+        return {**model, **{name: state.entries[own] for name, own in names.items()}}
 
     def _of_dict(
         self,

@@ -93,6 +93,7 @@ class Task(PersonalModel, TaskFields):
         extras: Mapping[str, Any] | None = None,
         delta: bool = False,
         share: bool = False,
+        auxiliary: Mapping[str, Any] | None = None,
         site_state: Mapping[str, Any] | None = None,
         dp_steps: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     ) -> Receipt:
@@ -100,7 +101,8 @@ class Task(PersonalModel, TaskFields):
 
         With ``delta``, the tensors are differences from the task's model. With ``share``, the other sites
         may score this local model in the cross-site matrix. ``site_state`` and the ``local`` tensors are kept
-        on this site, for the tasks whose models this update goes into.
+        on this site, for the tasks whose models this update goes into. ``auxiliary`` has the site's values of the
+        run's auxiliary tensors, which a dict may hold itself.
 
         ``dp_steps`` declares this task's steps of DP-SGD, besides any that ``make_private`` has counted. If they
         would pass the run's ``max_epsilon``, nothing leaves, the site declines the run, and the receipt says so.
@@ -112,7 +114,8 @@ class Task(PersonalModel, TaskFields):
 
         def send() -> Receipt:
             selector = Selector(self._backend.never_send, self._warned)
-            update = Update(selector.update(self, weights, delta, self.weights, names), delta, outgoing)
+            chosen = selector.update(self, weights, delta, self.weights, names, auxiliary)
+            update = Update(chosen, delta, outgoing)
             return self._backend.update(self, update, self._to_keep(weights, delta, site_state))
 
         receipt = self._answer(send)

@@ -17,6 +17,9 @@ from fedmill_client.transport.connection import ENDLESS, Connection, path
 
 MODELS_KEPT = 2
 """A site that also evaluates goes back and forth between two."""
+FINISHED_KEPT = 4
+"""How many of a site's finished runs keep what compression has yet to send, in case they are extended."""
+RESIDUAL = ".residual"
 
 
 class Cache:
@@ -33,6 +36,19 @@ class Cache:
 
     def clear(self, run: str, site: str | None) -> None:
         shutil.rmtree(self.folder(run, site), ignore_errors=True)
+
+    def retire(self, run: str, site: str) -> None:
+        """For a run that has finished: only its residuals stay, until later runs have finished too."""
+        if not any(self.folder(run, site).glob(f"*{RESIDUAL}")):
+            self.clear(run, site)
+            return
+        # Another process of the site may be doing the same.
+        with suppress(OSError, Invalid):
+            self.drop_models(run, site)
+            (self.folder(run, site) / _finished(site)).touch()
+            marks = sorted(self._root.glob(f"*/{_finished(site)}"), key=lambda mark: -mark.stat().st_mtime_ns)
+            for mark in marks[FINISHED_KEPT:]:
+                shutil.rmtree(mark.parent, ignore_errors=True)
 
     def drop_models(self, run: str, site: str | None) -> None:
         """Makes room, and keeps what compression has yet to send."""
@@ -61,6 +77,7 @@ class Cache:
         if not re.fullmatch("[0-9a-f]{64}", sha256):
             raise Invalid(f"the coordinator gave {sha256[:80]!r} as a digest")
         with self.locked(run, site) as folder:
+            (folder / _finished(site)).unlink(missing_ok=True)
             file = folder / f"{sha256}.model"
             if file not in self._checked or not file.exists():
                 others = sorted(
@@ -149,6 +166,11 @@ class _Download:
                 self._file.write(fresh)
                 self.digest.update(fresh)
                 self._show(self._file.tell())
+
+
+def _finished(site: str | None) -> str:
+    """The name of the file that marks a finished run's folder. Several sites may share a cache."""
+    return f"finished-{_hashed(str(site))}"
 
 
 def _hashed(text: str) -> str:

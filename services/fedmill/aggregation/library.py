@@ -32,8 +32,9 @@ def aggregate(
 ) -> Result:
     """Writes the next model to ``out``, which may be ``model`` itself and is untouched if the round fails.
 
-    ``method`` holds a spec's keys: filters, aggregator, optimizer, privacy, measurements, frozen, buffers. An
-    update given as a path is named after it and counts one example. ``state`` is the last round's
+    ``method`` holds a spec's keys: filters, aggregator, optimizer, privacy, measurements, frozen, buffers,
+    auxiliary. An update given as a path is named after it and counts one example.
+    ``state`` is the last round's
     ``result.state``; the optimizer's tensors go beside ``out``. Under privacy, the sum is divided by
     ``updates_per_round``, by default the number of updates.
     """

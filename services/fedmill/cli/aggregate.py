@@ -23,7 +23,7 @@ def aggregate(
             exists=True,
             dir_okay=False,
             help="A YAML or JSON file with a spec's filters, aggregator, optimizer, privacy, measurements, "
-            "frozen and buffers. The default is the weighted mean.",
+            "frozen, buffers and auxiliary. The default is the weighted mean.",
         ),
     ] = None,
     examples: Annotated[

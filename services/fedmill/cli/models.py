@@ -93,10 +93,14 @@ def import_model(session: Session, run: RunName, file: WeightsFile) -> None:
 @models.command()
 @connected
 def export(session: Session, run: RunName, name: ModelName, file: Destination) -> None:
-    """Download a model, checked against its digest. A folder also gets the run's side files."""
+    """Download a model, checked against its digest. A folder also gets the run's side files.
+
+    Auxiliary tensors are left out.
+    """
     model = session.client.runs.get(run).model(name)
     model.save(file)
-    size = model.size if Path(file).is_dir() else Path(file).stat().st_size
+    written = Path(file).glob("*model.safetensors") if Path(file).is_dir() else [Path(file)]
+    size = max((path.stat() for path in written), key=lambda found: found.st_mtime_ns).st_size
     session.show(
         model,
         f"Wrote {model.name} to {file} ({cells.size(size)}).",

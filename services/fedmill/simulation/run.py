@@ -32,6 +32,8 @@ class Simulation:
     """The spec's ``local``."""
     result: dict[str, Any] | None = None
     """What an analysis has found. It has no model."""
+    auxiliary: Sequence[str] = ()
+    """The spec's ``auxiliary``. Those tensors are in ``model`` and ``best``."""
 
     def load_into(self, net: Module, model: Literal["latest", "best"] = "latest") -> None:
         """Copies the last or the best model into a ``torch.nn.Module``, as ``Task.load_into`` does."""
@@ -44,7 +46,7 @@ class Simulation:
             name: value if is_torch(value) else to_framework(value, "torch")
             for name, value in weights.items()
         }
-        modules.load_into(net, as_torch, self.local)
+        modules.load_into(net, as_torch, self.local, auxiliary=self.auxiliary)
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.rounds, self.model))
@@ -55,6 +57,7 @@ def simulate(
     model: Mapping[str, Any] | Module | PathLike | None = None,
     handle: Handle | None = None,
     *,
+    auxiliary: Mapping[str, Any] | None = None,
     concurrency: int = 1,
     data_dir: PathLike | None = None,
     data: SiteData | None = None,
@@ -69,6 +72,7 @@ def simulate(
     Each site has a temporary state directory of its own.
 
     Args:
+        auxiliary: The first values of the spec's auxiliary tensors, if the model does not hold them.
         concurrency: How many sites work at once, in threads. Above 1, ``handle`` must not share a network.
         data_dir: Keeps the coordinator's data there, where ``fedmill serve --data-dir`` can show it.
         data, types, policy: As for every site's ``Client``.
@@ -79,7 +83,7 @@ def simulate(
     if handle is None:
         data = (data or SiteData())._keeping_all()
     with local_cluster(Path(data_dir) if data_dir else None, data=data, types=types, policy=rules) as cluster:
-        run = cluster.admin.runs.create(spec, model)
+        run = cluster.admin.runs.create(spec, model, auxiliary=auxiliary)
         if not run.spec["analysis"] and (model is None or handle is None):
             run.delete()
             raise Invalid("a training run needs a model and a handle: simulate(spec, model, handle)")
@@ -97,4 +101,5 @@ def simulate(
             [Record(dict(entry)) for entry in run.models()],
             run.matrix(),
             run.spec["local"],
+            auxiliary=run.spec["auxiliary"],
         )

@@ -45,9 +45,13 @@ class NeverSend(Rule):
         trained = _trained(terms)
         which = "the model's tensors" if trained is None else f"the tensors {listing(trained)}"
         staying = [*terms.spec.get("frozen", ()), *terms.spec.get("local", ()), *self.patterns]
-        return [f"Each update holds the trained values of {which}."] + (
-            [f"Tensors that match {listing(staying)} stay here."] if staying else []
-        )
+        sentences = [f"Each update holds the trained values of {which}."]
+        if auxiliary := terms.spec.get("auxiliary"):
+            sentences.append(
+                f"Tensors that match {listing(auxiliary)} are auxiliary: they leave as the app computes them, "
+                "and no guarantee of privacy covers them."
+            )
+        return sentences + ([f"Tensors that match {listing(staying)} stay here."] if staying else [])
 
 
 def _trained(terms: Terms) -> list[str] | None:

@@ -17,7 +17,7 @@ from fedmill_client.wire.dtypes import BITS, DTYPES
 from fedmill_client.wire.header import Layout, Shape, build_header
 from fedmill_client.wire.secure.encoding import EXACT_LIMIT
 from fedmill_client.wire.secure.rings import Ring
-from fedmill_client.wire.secure.terms import Terms
+from fedmill_client.wire.secure.terms import Group, Terms
 from fedmill_client.wire.tensors import to_numpy
 
 TILE = 1 << 15
@@ -35,7 +35,7 @@ Tensors = Mapping[str, Any]
 @dataclass(frozen=True)
 class Magnitude:
     clip: float
-    """The factor by which clipping shrinks the float deltas."""
+    """The factor by which clipping shrinks the float deltas that are not auxiliary."""
     exponents: dict[str, int]
 
 
@@ -73,19 +73,23 @@ class Deltas:
         clip = limit / norm if norm > limit else 1.0
         exponents: dict[str, int] = {}
         for name, peak in self._peaks.items():
-            if self._terms.rule == "sum" and peak * clip >= EXACT_LIMIT:
+            group = self._group(name)
+            clipped = peak if group == "auxiliary" else peak * clip
+            if self._terms.rule == "sum" and clipped >= EXACT_LIMIT:
                 raise NotFinite(
                     f"tensor {name!r} holds a value beyond {EXACT_LIMIT:.1e}, which could wrap a secure sum",
                     tensor=name,
                 )
-            if self._terms.rule == "mean" and peak * clip:
-                group, exponent = self._terms.group(name, self._layout[name][0]), math.frexp(peak * clip)[1]
+            if self._terms.rule == "mean" and clipped:
+                exponent = math.frexp(clipped)[1]
                 exponents[group] = max(exponent, exponents.get(group, exponent))
         return Magnitude(clip, exponents)
 
+    def _group(self, name: str) -> Group:
+        return self._terms.group(name, self._layout[name][0])
+
     def _stored(self, name: str) -> tuple[str, Shape]:
-        dtype, shape = self._layout[name]
-        group = self._terms.group(name, dtype)
+        group, shape = self._group(name), self._layout[name][1]
         if group == "integers":
             return "U64", (math.prod(shape), INTEGERS.bits // 64)
         return "F32" if group == "weights" and self._terms.rule != "sum" else "F64", (math.prod(shape),)
@@ -103,7 +107,7 @@ class Deltas:
             if not math.isfinite(peak) or (sent.dtype != dtype and _peak(sent) > largest):
                 raise NotFinite(f"tensor {name!r} holds {_fault(sent, dtype)}", tensor=name)
         self._peaks[name] = max(peak, self._peaks.get(name, 0.0))
-        if self._terms.clip_norm and peak:
+        if self._terms.clip_norm and peak and self._group(name) != "auxiliary":
             relative = np.divide(out, peak, dtype=np.float64)
             self._norms.append(peak * math.sqrt(np.square(relative, out=relative).sum()))
         return out

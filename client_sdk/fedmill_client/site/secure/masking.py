@@ -34,12 +34,14 @@ def masked_chunks(
         return deltas.read(length)
 
     entries = read_header(read, deltas.seek(0, os.SEEK_END)).entries
-    encoder, scratch = _Encoder(encoding, site, clip), np.empty(INTEGERS.width * TILE, np.uint8)
+    encoder, scratch = _Encoder(encoding, site), np.empty(INTEGERS.width * TILE, np.uint8)
     for name, slot in encoding.slots.items():
         ring, offset = slot.scale.ring, slot.offset
         for tile in _tiles(deltas, entries[name], scratch):
-            is_float = slot.group != "integers"
-            lanes = encoder.floats(tile, slot.scale) if is_float else encoder.integers(tile, slot.scale)
+            if slot.group == "integers":
+                lanes = encoder.integers(tile, slot.scale)
+            else:
+                lanes = encoder.floats(tile, slot.scale, 1.0 if slot.group == "auxiliary" else clip)
             masks.apply(ring, lanes, offset)
             yield ring.stored(lanes)
             offset += len(tile) * ring.width
@@ -57,14 +59,14 @@ def _tiles(deltas: io.BufferedIOBase, entry: Entry, scratch: NDArray[np.uint8]) 
 
 
 class _Encoder:
-    def __init__(self, encoding: Encoding, site: str, clip: float) -> None:
-        self._factor, self._weight = float(encoding.share(site)) * clip, encoding.weights[site]
+    def __init__(self, encoding: Encoding, site: str) -> None:
+        self._share, self._weight = float(encoding.share(site)), encoding.weights[site]
         # Under privacy, rounding is toward zero, so that no norm grows past the one that the noise is sized for.
         self._round = np.trunc if encoding.terms.rule == "private" else np.rint
         self._wide, self._lanes = np.empty(TILE, np.float64), np.empty(8 * TILE, np.uint8)
 
-    def floats(self, tile: NDArray[Any], scale: Scale) -> Lanes:
-        steps = scaled(tile, self._factor, -scale.step, self._wide[: len(tile)])
+    def floats(self, tile: NDArray[Any], scale: Scale, clip: float) -> Lanes:
+        steps = scaled(tile, self._share * clip, -scale.step, self._wide[: len(tile)])
         self._round(steps, out=steps)
         if scale.ring.is_wide:
             return scale.ring.of_whole_floats(steps)

@@ -13,7 +13,7 @@ from fedmill_client.wire.secure.crypto import KEY_BYTES, SIGNATURE_BYTES, Agreem
 
 MAX_SITES = 300
 ROUND_ID_BYTES = 16
-SCALED_GROUPS = ("weights", "float64", "buffers")
+SCALED_GROUPS = ("weights", "float64", "buffers", "auxiliary")
 """The groups of tensors for each of which an offer can have an exponent."""
 EXPONENTS = range(-1100, 1025)
 CONTEXT_FIELDS = (

@@ -10,7 +10,7 @@ from fedmill_client.wire.header import Layout
 from fedmill_client.wire.patterns import matches
 from fedmill_client.wire.secure import messages
 
-Group = Literal["weights", "float64", "buffers", "integers"]
+Group = Literal["weights", "float64", "buffers", "auxiliary", "integers"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Terms:
     clip_norm: float | None = None
     frozen: Sequence[str] = ()
     buffers: Sequence[str] = ()
+    auxiliary: Sequence[str] = ()
+    """Clipping neither measures nor scales these."""
 
     @classmethod
     def of(cls, spec: Mapping[str, Any], kind: str = "train") -> Self:
@@ -37,6 +39,8 @@ class Terms:
             is_private = privacy is not None and privacy.get("unit", "site") == "site"
             if rule["type"] not in ("mean", "sum") or any(step["type"] != "clip" for step in spec["filters"]):
                 raise ValueError("only mean, sum and clip can be computed under masks")
+            if is_private and spec.get("auxiliary"):
+                raise ValueError("site-level privacy allows no auxiliary tensors")
             norms = [step["norm"] for step in spec["filters"]]
             norms += [privacy["clip_norm"]] if privacy and is_private else []
             return cls(
@@ -47,6 +51,7 @@ class Terms:
                 clip_norm=min(map(_positive, norms), default=None),
                 frozen=tuple(spec["frozen"]),
                 buffers=tuple(spec["buffers"]),
+                auxiliary=tuple(spec.get("auxiliary", ())),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise Invalid(f"the run's spec is not that of a secure run: {error!r}") from None
@@ -66,6 +71,8 @@ class Terms:
     def group(self, name: str, dtype: str) -> Group:
         if dtype not in FLOATS:
             return "integers"
+        if matches(name, self.auxiliary):
+            return "auxiliary"
         return "buffers" if matches(name, self.buffers) else "float64" if dtype == "F64" else "weights"
 
 

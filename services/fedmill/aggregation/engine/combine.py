@@ -1,7 +1,7 @@
 """The second pass: for each tile, the recipe, the noise and the optimizer's step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from fedmill.aggregation.method import Method
 from fedmill.aggregation.method.rules.base import Average, Middle, Total
 from fedmill.aggregation.method.rules.linear import Mean
 from fedmill.aggregation.records import Array, Floats
-from fedmill_client.wire.dtypes import DTYPES
+from fedmill_client.wire.dtypes import DTYPES, FLOATS
 
 Part = dict[str, NDArray[Any]]
 """What one tile yields, by the names that ``Combiner.outputs`` gives."""
@@ -62,6 +62,18 @@ class Combiner:
         """(1 + staleness)^−½ (Nguyen et al. 2022)."""
         return 1 / np.sqrt([1.0 + update.staleness for update in self.deltas.updates])
 
+    @cached_property
+    def unfiltered(self) -> "Combiner":
+        """For auxiliary tensors: the same recipe, with no filter's scale and nothing to measure.
+
+        An update that the rule leaves out for having been zeroed stays out, even if all were.
+        """
+        count, zeroed = len(self.plan.scales), np.flatnonzero(self.plan.scales == 0).tolist()
+        scales = np.zeros(count)
+        scales[self.method.aggregator.rows_to_judge(count, frozenset(zeroed))] = 1
+        method = self.method.model_copy(update={"filters": [], "measurements": []})
+        return replace(self, method=method, plan=replace(self.plan, scales=scales))
+
     def outputs(self, tile: Tile) -> dict[str, tuple[np.dtype[Any], int]]:
         """The type and length of each vector that a tile yields, in the order in which a shard stores them."""
         outputs = {"values": (DTYPES[tile.dtype], tile.width)}
@@ -82,11 +94,14 @@ class Combiner:
     def combine(self, tile: Tile, kernels: Kernels) -> Part:
         if self.carried_over(tile):
             return self.carry_over(tile)
-        if tile.group == "integers":
+        return (self.unfiltered if tile.is_auxiliary else self)._combine(tile, kernels)
+
+    def _combine(self, tile: Tile, kernels: Kernels) -> Part:
+        if tile.dtype not in FLOATS:
             return {"values": self._integers(tile)}
         with kernels.working():
-            if tile.group == "buffers" and not isinstance(self.plan.recipe, Total):
-                return self._buffers(tile, kernels)
+            if tile.group != "weights" and not isinstance(self.plan.recipe, Total):
+                return self._of_values(tile, kernels)
             columns = Columns(self.deltas, tile)
             delta = self._apply_recipe(columns, kernels, self.plan.scales * self.discounts)
             if privacy := self.method.site_privacy:
@@ -113,7 +128,7 @@ class Combiner:
         read = np.flatnonzero(factors)
         return kernels.weighted_sum(columns, read.tolist(), factors[read])
 
-    def _buffers(self, tile: Tile, kernels: Kernels) -> Part:
+    def _of_values(self, tile: Tile, kernels: Kernels) -> Part:
         columns = ValueColumns(self.deltas, tile, self.plan.scales)
         values = kernels.get(self._apply_recipe(columns, kernels, np.ones(len(self.plan.scales))))
         values = values.clip(columns.low, columns.high)

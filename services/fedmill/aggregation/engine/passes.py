@@ -53,7 +53,7 @@ class Passes:
         method.check_layout(deltas.model.index.declared.layout)
         self._prefix, declared = next_header(deltas.model.index.declared, edition)
         self._header = declared.as_real()
-        self._groups = group_tensors(self._header, method.frozen, method.buffers)
+        self._groups = group_tensors(self._header, method.frozen, method.buffers, method.auxiliary)
         keeps_master = edition.keeps_master and not deltas.from_zero
         self._slots = Slots(
             method.optimizer.slots, keeps_master, self._header, self._groups, deltas, state.tensors

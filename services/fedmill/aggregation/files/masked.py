@@ -112,7 +112,8 @@ class MaskedSum(ExitStack):
             total = sum(encoding.bound(site, group) for site in self._sites)
             limit = Fraction(total) / sum(encoding.share(site) for site in self._sites)
         else:
-            limit = len(self._sites) * Fraction(terms.clip_norm or EXACT_LIMIT)
+            clip_norm = None if group == "auxiliary" else terms.clip_norm
+            limit = len(self._sites) * Fraction(clip_norm or EXACT_LIMIT)
         return float(min(limit, Fraction(sys.float_info.max))) * (1 + 1e-6) + self.opening.rounding_bound
 
     def _require_possible(self, name: str, dtype: str, values: NDArray[Any]) -> None:

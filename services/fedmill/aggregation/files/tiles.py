@@ -11,7 +11,7 @@ from fedmill_client.wire.dtypes import FLOATS
 from fedmill_client.wire.header import Header
 from fedmill_client.wire.patterns import matches
 
-Group = Literal["weights", "buffers", "integers", "frozen"]
+Group = Literal["weights", "buffers", "integers", "auxiliary", "auxiliary_integers", "frozen"]
 MAX_WIDTH = 1 << 18
 MATRIX_BYTES = 16 << 20
 """For a kernel that needs every row of a tile at once."""
@@ -47,16 +47,24 @@ class Tile:
         """Whether the tile is part of the one vector that norms and distances span."""
         return self.group in ("weights", "buffers")
 
+    @property
+    def is_auxiliary(self) -> bool:
+        return self.group in ("auxiliary", "auxiliary_integers")
+
 
 def width_for(rows: int, value_bytes: int = 4) -> int:
     """The widest tile of which that many rows fit in memory together."""
     return max(1, min(MAX_WIDTH, MATRIX_BYTES // (rows * value_bytes)))
 
 
-def group_tensors(model: Header, frozen: Sequence[str], buffers: Sequence[str]) -> dict[str, Group]:
+def group_tensors(
+    model: Header, frozen: Sequence[str], buffers: Sequence[str], auxiliary: Sequence[str] = ()
+) -> dict[str, Group]:
     def group(name: str, dtype: str) -> Group:
         if matches(name, frozen):
             return "frozen"
+        if matches(name, auxiliary):
+            return "auxiliary" if dtype in FLOATS else "auxiliary_integers"
         return "integers" if dtype not in FLOATS else "buffers" if matches(name, buffers) else "weights"
 
     return {name: group(name, entry.dtype) for name, entry in model.entries.items()}
@@ -64,12 +72,11 @@ def group_tensors(model: Header, frozen: Sequence[str], buffers: Sequence[str]) 
 
 def cut(model: Header, groups: dict[str, Group], floats: int, integers: int) -> list[Tile]:
     """Tiles of at most those widths, in the order in which their first values stand in ``model``."""
-    widths = {"weights": floats, "buffers": floats, "integers": integers, "frozen": MAX_WIDTH}
     tiles: list[Tile] = []
     filling: dict[tuple[Group, str], Tile] = {}
     for name, entry in model.entries.items():
         key, count = (groups[name], entry.dtype), entry.count
-        width = widths[groups[name]]
+        width = MAX_WIDTH if groups[name] == "frozen" else floats if entry.dtype in FLOATS else integers
         if count > min(width // 4, 1 << 15):
             for start in range(0, count, width):
                 tiles.append(Tile(*key))

@@ -64,6 +64,11 @@ class Method(BaseModel):
         description="Patterns of tensors that are aggregated but never optimized. Under site-level privacy, the "
         "default is only the first two.",
     )
+    auxiliary: Patterns = Field(
+        [],
+        description="Patterns of tensors that travel with the model and are averaged, but are no part of the "
+        "network: filters, measurements, the optimizer and exports leave them out.",
+    )
 
     @field_validator("measurements")
     @classmethod
@@ -139,6 +144,11 @@ class Method(BaseModel):
                 )
 
     def _check_privacy(self, privacy: Privacy) -> None:
+        if self.auxiliary:
+            raise InvalidSpec(
+                "auxiliary: these tensors are not clipped, so the guarantee of privacy for a site would not "
+                "hold; remove either"
+            )
         if not isinstance(self.aggregator, Mean):
             raise InvalidSpec(
                 f"aggregator: the guarantee of privacy holds only for mean, not {self.aggregator.type}; "

@@ -15,7 +15,7 @@ from fedmill.coordinator.parameters import FILE_BODY, Body, JoinWait, PartCount,
 from fedmill.coordinator.routes import side_files
 from fedmill.coordinator.routes.parts import add_routes, of_run
 from fedmill.federation.access.authorization import Action
-from fedmill.federation.lookup import spec_of
+from fedmill.federation.lookup import layout_of, spec_of
 from fedmill.federation.models import downloads, inventory
 from fedmill.federation.runs import commands
 from fedmill.federation.uploads import admission, parts
@@ -53,6 +53,8 @@ async def copy_initial_model(
 ) -> views.ModelInFull:
     """Starts this run from a copy of another run's model, with its side files. Optimizer state is not copied."""
     source = await call.read_run(body.run, lambda tx, row: downloads.locate(tx, row, body.model, call.caller))
+    of_source = await call.read_run(body.run, lambda _, row: (spec_of(row), layout_of(row)))
+    admission.admit_copy(await call.read_run(run, lambda _, row: spec_of(row)), *of_source)
     chunks = parts.joined(call.database.store, [source.blob])
     origin = {"run": body.run, "model": source.model}
     model = await _receive(call, settings.max_model_bytes, run, response, source.sha256, chunks, origin)

@@ -18,7 +18,7 @@ from fedmill_client.wire.secure import messages
 from fedmill_client.wire.secure.encoding import Encoding
 from fedmill_client.wire.secure.terms import Terms
 
-_COMPUTING_KEYS = {"secure", "aggregator", "filters", "privacy", "frozen", "buffers"}
+_COMPUTING_KEYS = {"secure", "aggregator", "filters", "privacy", "frozen", "buffers", "auxiliary"}
 
 
 class Phase(StrEnum):

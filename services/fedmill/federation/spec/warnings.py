@@ -31,6 +31,11 @@ def warnings(spec: Spec, layout: Layout | None) -> list[str]:
 
 
 def _about_keys(spec: Spec) -> Iterator[str]:
+    if spec.auxiliary and spec.record_privacy:
+        yield (
+            "auxiliary: these tensors are outside the guarantee of privacy, as is whatever training takes from "
+            "them, unless the sites compute them only from what DP-SGD has released."
+        )
     if isinstance(spec.sample, float) and spec.sample == 1:
         yield "sample: 1.0 invites one site to each round. For all of them, leave sample out."
     if isinstance(spec.aggregator, Sum) and not spec.sums_uploads and spec.planned_rounds > 1:
@@ -52,3 +57,9 @@ def _about_model(spec: Spec, layout: Layout) -> Iterator[str]:
     for pattern in spec.frozen if layout else ():
         if not any(matches(name, [pattern]) for name in layout):
             yield f"frozen: the pattern {pattern!r} matches no tensor of the model, so it freezes nothing."
+    for pattern in spec.auxiliary if layout else ():
+        if not any(matches(name, [pattern]) for name in layout):
+            yield (
+                f"auxiliary: the pattern {pattern!r} matches no tensor of the model, so no site can send one. The "
+                "initial model must hold them; with a module, pass them beside it as auxiliary={…}."
+            )

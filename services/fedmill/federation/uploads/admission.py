@@ -61,9 +61,23 @@ def admit_model(spec: Spec, header: Header) -> Bounds:
     unmatched("frozen", spec.frozen, header.entries)
     if all(matches(name, spec.frozen) for name in header.entries):
         raise TensorMismatch("frozen covers every tensor of the model, which leaves nothing to train")
+    unmatched("auxiliary", spec.auxiliary, header.entries)
+    if all(matches(name, spec.auxiliary) for name in header.entries):
+        raise TensorMismatch("auxiliary covers every tensor of the model, which leaves no network")
     spec.check_layout(header.layout)
     entries = header.as_real().entries.values()
     return {entry.name: entry.dtype for entry in entries if not matches(entry.name, spec.frozen)}
+
+
+def admit_copy(spec: Spec, source: Spec, layout: Layout) -> None:
+    """A copy has all the bytes of its source, whose auxiliary tensors must not become weights unnoticed."""
+    for name in layout:
+        if matches(name, source.auxiliary) and not matches(name, spec.auxiliary):
+            raise TensorMismatch(
+                f"tensor {name!r} is auxiliary in run {source.name!r}, and would be a weight here; list it under "
+                "auxiliary, and under frozen too if the sites do not send it, or start from the model's export",
+                tensor=name,
+            )
 
 
 @dataclass

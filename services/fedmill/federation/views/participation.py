@@ -61,6 +61,7 @@ class SiteModel(View):
     frozen: list[str]
     local: list[str]
     buffers: list[str]
+    auxiliary: list[str]
 
 
 class SiteStates(View):

@@ -168,6 +168,11 @@ def _outside(tx: Transaction, run: tables.Run, undeclared: int) -> Iterator[str]
         integers = [name for name, (dtype, _) in layout.items() if dtype not in (*FLOATS, COMPLEX)]
         if shared := [name for name in integers if not matches(name, spec.frozen)]:
             yield f"Integer tensors, which DP-SGD does not train: {listing(shared, 10)}."
+        if spec.auxiliary:
+            yield (
+                f"The auxiliary tensors ({listing(spec.auxiliary, 10)}), which take no noise from DP-SGD, and "
+                "whatever later training takes from them."
+            )
         yield "The sample rates and numbers of steps, which show about how many records a site has."
     if undeclared:
         yield f"Refused uploads whose steps are unknown: {undeclared}. They reached the coordinator, but no model."
