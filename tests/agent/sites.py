@@ -40,7 +40,8 @@ class Site:
 
     def change(self, **settings):
         self.settings = self.settings | settings
-        self.file.write_text(yaml.safe_dump(self.settings))
+        (draft := self.folder / "draft.yaml").write_text(yaml.safe_dump(self.settings))
+        draft.replace(self.file)
 
     def agent(self):
         """In this process, for as long as its ``with`` block lasts."""

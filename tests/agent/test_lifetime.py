@@ -108,6 +108,7 @@ def test_a_changed_app_gets_a_new_process_and_an_ended_run_frees_it(site, monkey
         assert list(site.state.rglob("*.model")) == []
 
 
+@long
 def test_a_second_agent_on_one_state_directory_is_refused(site):
     with site.agent():
         with (

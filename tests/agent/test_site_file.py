@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from fedmill_client.agent import site_file
+from fedmill_client.agent.settings import Settings
 from fedmill_client.errors import Invalid
 
 LEAST = "url: https://fl.example.org\ntoken_file: oslo.token\n"
@@ -101,3 +102,15 @@ def test_a_file_that_is_no_token_is_named_and_not_quoted(read, tmp_path, content
     with pytest.raises(Invalid, match=r"oslo\.token") as raised:
         read(LEAST).read_token()
     assert "s3cret" not in str(raised.value)
+
+
+def test_half_of_a_file_that_is_being_saved_is_never_in_force(read, tmp_path, monkeypatch):
+    (tmp_path / "oslo.token").write_text("abc")
+    changes = []
+    settings = Settings(read(WHOLE).path, changes.append)
+    read(WHOLE.partition("policy:")[0])
+    monkeypatch.setattr("time.sleep", lambda _: read(WHOLE.replace("embed", "head")))
+    settings.refresh()
+    assert (settings.site.policy.never_send, changes) == (("embed.*",), [])
+    settings.refresh()
+    assert (settings.site.policy.never_send, changes) == (("head.*",), [True])

@@ -95,7 +95,7 @@ def read(path: Path, *, with_policy: bool = True) -> SiteFile:
         data_root = keys.get("data_root", place)
         timeout = keys.get("timeout", _seconds) or DEFAULT_TIMEOUT
         apps = keys.get("apps", lambda value: _apps(value, folder, data_root, timeout)) or {}
-        rest = {
+        rest: dict[str, Any] = {
             "ca": keys.get("ca", place) or _named_by("FEDMILL_CA"),
             "cert": keys.get("cert", place) or _named_by("FEDMILL_CERT"),
             "work_dir": keys.get("work_dir", place) or state_dir / "tasks",

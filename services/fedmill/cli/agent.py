@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import asdict
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -83,9 +84,9 @@ def status(
     from fedmill_client.agent import presence
 
     state_dir = site_file.state_dir_of(file)
-    known = {"recent": [], "settings_problems": []} | presence.read_status(state_dir)
+    known: Json = {"recent": [], "settings_problems": []} | presence.read_status(state_dir)
     running = presence.is_running(state_dir)
-    shown = {"running": running, "pid": None, "connected": False, "working": []}
+    shown: Json = {"running": running, "pid": None, "connected": False, "working": []}
     shown = shown | known if running else known | shown
     shown["runs"] = _runs_of(file)
     if as_json:
@@ -148,9 +149,7 @@ def _status_parts(shown: Json) -> list[Any]:
         return cells.relative(datetime.fromisoformat(row[key])) if row.get(key) else None
 
     def columns(*keys: str) -> list[Column]:
-        return [
-            Column(key, lambda row, key=key: row[key], prose=key in ("details", "declined")) for key in keys
-        ]  # type: ignore[misc]
+        return [Column(key, itemgetter(key), prose=key in ("details", "declined")) for key in keys]
 
     running = shown["running"]
     trouble = shown.get("problem") and f"{shown['problem']} (first {since(shown, 'problem_since')})"
@@ -176,7 +175,7 @@ def _status_parts(shown: Json) -> list[Any]:
 
 def _audit_line(entry: Json) -> str:
     step = f"round {entry['round']}" if entry.get("round") else entry.get("model")
-    parts = [
+    parts: list[Any] = [
         entry.get("examples") is not None and cells.count(entry["examples"], "example"),
         entry.get("tensors") and f"tensors {cells.compact(entry['tensors'])}",
         entry.get("metrics") and f"metrics {cells.compact(entry['metrics'])}",
