@@ -1,5 +1,6 @@
 """DP-SGD with Opacus, for a run whose unit of privacy is the record. Needs ``opacus`` and ``fedmill[privacy]``."""
 
+import bisect
 from collections.abc import Iterator
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -57,9 +58,9 @@ def make_private(
     batches = _batches_of(loader)
 
     site, earlier = _last_trained.get(net, (None, Recording()))
-    # Steps that never left still live on in an optimizer's momentum, and in the local tensors.
+    # Steps that never left live on in an optimizer's momentum, in local tensors, and in weights not loaded anew.
     if site == task.site and earlier is not task._recording and not earlier.is_declared:
-        task._recording.add(earlier.steps if optimizer.state or task.local else ())
+        task._recording.add(earlier.steps if optimizer.state or task.local or task._net is None else ())
     _last_trained[net] = task.site, task._recording
 
     private = _NoisyOptimizer(
@@ -71,7 +72,8 @@ def make_private(
     )
 
     def record(_: DPOptimizer) -> None:
-        batches.use_one()
+        rows, private.rows = private.rows, 0
+        batches.use_one(rows)
         task._recording.add([Steps(float(private.noise_multiplier), batches.rate, 1)])
 
     private.attach_step_hook(record)
@@ -80,26 +82,43 @@ def make_private(
 
 class _PoissonBatches(Sampler[list[int]]):
     def __init__(self, records: int, per_epoch: int) -> None:
-        self.records, self.rate, self._per_epoch, self._unused = records, 1 / per_epoch, per_epoch, 0
+        self.records, self.rate, self._per_epoch = records, 1 / per_epoch, per_epoch
+        self._unused: list[int] = []
+        """The sizes, in order, of the batches that were drawn and have had no step."""
 
     def __len__(self) -> int:
         return self._per_epoch
 
     def __iter__(self) -> Iterator[list[int]]:
         for _ in range(self._per_epoch):
-            self._unused += 1
-            yield noise.poisson_sample(self.records, self.rate).tolist()
+            batch = noise.poisson_sample(self.records, self.rate).tolist()
+            bisect.insort(self._unused, len(batch))
+            yield batch
 
-    def use_one(self) -> None:
+    def use_one(self, rows: int) -> None:
+        """Each row is clipped by itself, so a record with several would move the sum by more than the norm."""
         if not self._unused:
             raise Invalid("each step needs a batch of its own from the loader that make_private returned")
-        self._unused -= 1
+        if rows > self._unused[-1]:
+            raise Invalid(
+                f"this step has {rows} gradients, but its batch has at most {self._unused[-1]} records; take one "
+                "step for each batch, and give every layer one row for each record in its input's first dimension"
+            )
+        del self._unused[bisect.bisect_left(self._unused, rows)]
 
 
 class _NoisyOptimizer(DPOptimizer):  # type: ignore[misc]
+    rows = 0
+    """The gradients that have been clipped for the coming step."""
+
+    def clip_and_accumulate(self) -> None:
+        super().clip_and_accumulate()
+        self.rows += len(self.grad_samples[0])
+
     def add_noise(self) -> None:
         for parameter in self.params:
-            total = parameter.summed_grad
+            # The network's zero_grad leaves this sum, and the next step would add to it.
+            total, parameter.summed_grad = parameter.summed_grad, None
             drawn = noise.gaussian(total.numel(), self.noise_multiplier * self.max_grad_norm)
             parameter.grad = (total + torch.from_numpy(drawn).to(total).view_as(total)).view_as(parameter)
 
@@ -123,9 +142,21 @@ def _multiplier(task: Task, rate: float, steps_a_round: int) -> float:
 def _check(task: Task, net: Module, optimizer: torch.optim.Optimizer) -> None:
     if faults := ModuleValidator.validate(net):
         raise Invalid(f"Opacus cannot train this network: {faults[0]}")
-    own = set(net.parameters())
-    if any(parameter not in own for group in optimizer.param_groups for parameter in group["params"]):
+    trained = {parameter for group in optimizer.param_groups for parameter in group["params"]}
+    if not trained <= set(net.parameters()):
         raise Invalid("the optimizer has parameters that are not the network's")
+    for name, parameter in net.named_parameters():
+        if parameter.requires_grad and parameter not in trained:
+            raise Invalid(
+                f"the parameter {name!r} is not in the optimizer, so whatever else trains it would add no noise; "
+                "add it there, or call its requires_grad_(False)",
+                tensor=name,
+            )
+    for name, layer in net.named_modules():
+        if isinstance(layer, torch.nn.Embedding | torch.nn.EmbeddingBag) and layer.max_norm is not None:
+            raise Invalid(
+                f"max_norm changes the rows of {name!r} that the records use, with no noise; remove it"
+            )
     buffers = {buffer.data_ptr() for buffer in net.buffers() if buffer.is_floating_point() and buffer.numel()}
     for name, tensor in ModuleState(net).entries.items():
         if (

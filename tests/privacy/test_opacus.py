@@ -124,3 +124,52 @@ def test_what_would_void_the_guarantee_is_refused(embedded, site):
     outer.register_buffer("mean", torch.ones(2))
     with pytest.raises(Invalid, match="buffer 'mean'"):
         site.make_private(task, outer, optimizer, loader, max_grad_norm=1)
+
+
+def test_no_step_holds_an_earlier_ones_gradients_whichever_zero_grad_is_called(embedded, site):
+    task = embedded.task(embedded.new_run(site.net, privacy=by_record()), "a")
+    model, optimizer, loader = site.make_private(task, *site.parts, max_grad_norm=1.0)
+    optimizer.noise_multiplier = 0.001
+    for inputs, _ in loader:
+        model.zero_grad()
+        (model(inputs * 0) * 100).mean().backward()
+        optimizer.step()
+        # Each record's gradient is the same, and is clipped to 1.
+        assert float(site.net.bias.grad.norm()) * 40 == pytest.approx(len(inputs), abs=0.1)
+
+
+def test_a_record_that_would_be_clipped_in_pieces_is_refused(embedded, site):
+    net = site.torch.nn.Linear(25, 2)
+    task = embedded.task(embedded.new_run(net, privacy=by_record()), "a")
+    model, optimizer, loader = site.make_private(
+        task, net, site.torch.optim.SGD(net.parameters(), lr=0), site.parts[2], max_grad_norm=1.0
+    )
+    model(next(iter(loader))[0].reshape(-1, 25)).mean().backward()
+    with pytest.raises(Invalid, match="one row for each record"):
+        optimizer.step()
+
+
+def test_weights_that_would_change_with_no_noise_are_refused(embedded, site):
+    torch, (net, _, loader) = site.torch, site.parts
+    task = embedded.task(embedded.new_run(net, privacy=by_record()), "a")
+    with pytest.raises(Invalid, match="parameter 'bias' is not in the optimizer"):
+        site.make_private(task, net, torch.optim.SGD([net.weight], lr=1), loader, max_grad_norm=1)
+    net.bias.requires_grad_(False)
+    site.train(*site.make_private(task, net, torch.optim.SGD([net.weight], lr=1), loader, max_grad_norm=1))
+    table = torch.nn.Embedding(3, 2, max_norm=1)
+    with pytest.raises(Invalid, match="max_norm"):
+        site.make_private(task, table, torch.optim.SGD(table.parameters(), lr=1), loader, max_grad_norm=1)
+
+
+@pytest.mark.parametrize(("is_reloaded", "declared"), [(True, 10), (False, 20)])
+def test_steps_that_never_left_are_declared_unless_the_weights_were_replaced(
+    embedded, site, is_reloaded, declared
+):
+    parts = site.net, site.torch.optim.SGD(site.net.parameters(), lr=0.1), site.parts[2]
+    for _ in range(2):
+        task = embedded.task(run := embedded.new_run(site.net, rounds=3, privacy=by_record()), "a")
+        if is_reloaded:
+            task.load_into(site.net)
+        site.train(*site.make_private(task, *parts, max_grad_norm=1.0))
+    assert task.submit(site.net, examples=400).accepted
+    assert sum(one["steps"] for one in run.privacy().mechanisms) == declared
