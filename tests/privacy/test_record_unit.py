@@ -7,6 +7,7 @@ import pytest
 
 from fedmill_client import PolicyError
 from fedmill_client.errors import BudgetSpent, ContractViolation, Invalid, InvalidSpec, NotFinite
+from fedmill_client.site.spending import with_budgets
 from tests.privacy.reference import STEPS, assert_agrees, by_record, new_sites, times
 from tests.support.files import file_of, problem, put_update, values_of, w
 
@@ -208,3 +209,35 @@ def test_a_simulation_ends_when_the_budgets_do():
     spec = {"name": "short", "rounds": 9, "sites": ["a", "b"], "privacy": by_record(1.7)}
     result = fedmill.simulate(spec, w(0), lambda task: task.submit(w(1), examples=1, dp_steps=STEPS))
     assert [round.state for round in result.rounds] == ["completed", "completed", "failed"]
+
+
+def test_a_declaration_ahead_pays_for_one_file(embedded):
+    run = embedded.new_run(privacy=by_record(), updates_per_round=1)
+    task, raw = embedded.task(run, "a"), embedded.raw(embedded.token("a"))
+    assert raw.post(f"/v1/tasks/{task.id}/dp_steps", json={"id": "x", "dp_steps": STEPS}).status_code == 204
+    for value, steps in ((1, 100), (1, 100), (2, 200)):
+        problem(put_update(embedded, task, file_of(w=(np.nan, value), dp_steps=STEPS)), 422, "not_finite")
+        assert charged(run) == {"a": steps}
+    run.cancel()
+    assert put_update(embedded, task, file_of(dp_steps=STEPS)).status_code == 409
+    assert charged(run) == {"a": 300}
+
+
+def test_a_new_name_for_the_site_does_not_renew_the_policys_budget(embedded, tmp_path):
+    def serve(site):
+        run = embedded.new_run(sites=[site], privacy=by_record(1.3))
+        client = embedded.site(site, policy={"privacy": by_record(1.3)}, state_dir=tmp_path)
+        return client.next_task(run.name).submit(w(1, 1), examples=1, dp_steps=STEPS)
+
+    assert serve("a").accepted
+    with pytest.raises(BudgetSpent, match="budget over all its runs is spent"):
+        serve("b")
+
+
+def test_no_account_from_the_coordinator_takes_from_the_sites_own(embedded, tmp_path):
+    run = embedded.new_run(rounds=2, sites=["a"], privacy=by_record())
+    client = embedded.site("a", state_dir=tmp_path)
+    (task := client.next_task(run.name)).submit(w(1, 1), examples=1, dp_steps=STEPS)
+    wrong = [STEPS | {"noise_multiplier": -1000.0 - index, "steps": 1} for index in range(32)]
+    gate = task._backend.gate
+    assert with_budgets(gate, {**task, "dp_steps_spent": wrong})["budgets"][0]["spent"] == [STEPS]

@@ -52,7 +52,7 @@ def charge(gate: Gate, task: TaskFields, update: Update) -> None:
 
 def _record(gate: Gate, task: TaskFields, unit: str, more: History, release: str) -> str:
     state, run, rule = gate.state(task.site), _key(gate, task), _rule(gate)
-    with Spent.locked(state, task.site):
+    with Spent.locked(state):
         spent = Spent(state, task.site)
         if known := spent.id_of(release):
             return known
@@ -73,7 +73,7 @@ def _record(gate: Gate, task: TaskFields, unit: str, more: History, release: str
 
 def _of_run(gate: Gate, task: Mapping[str, Any], spent: Spent) -> Budget:
     """The coordinator's account can add to the site's own, which may have been lost, and never takes from it."""
-    theirs = [one for one in steps.from_json(task.get("dp_steps_spent")) if one.steps > 0]
+    theirs = [one for one in steps.from_json(task.get("dp_steps_spent")) if all(value > 0 for value in one)]
     counts = Counter[tuple[float, float]]()
     for history in (spent.in_run(_key(gate, task)), theirs):
         counts |= Counter(

@@ -2,8 +2,7 @@
 
 import json
 import secrets
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import AbstractContextManager, suppress
 
 from fedmill_client.errors import Invalid
 from fedmill_client.privacy.steps import History, from_json, merged, to_json
@@ -11,33 +10,36 @@ from fedmill_client.site.state import StateDirectory, safe_name
 
 VERSION = 1
 REMEMBERED = 64
+FOLDER = "privacy"
+
+Runs = dict[str, tuple[str, History]]
+"""Each run's unit and steps."""
 
 
 class Spent:
     """The account as it was when this was made. To change it, make one while holding ``locked``."""
 
     def __init__(self, state: StateDirectory, site: str) -> None:
-        self._state, self._file = state, f"privacy/{safe_name(site)}.json"
-        self._runs: dict[str, tuple[str, History]] = {}
-        self._recent: dict[str, str] = {}
-        if (content := state.read(self._file)) is not None:
-            try:
-                self._parse(json.loads(content))
-            except (ValueError, KeyError, TypeError, AttributeError):
-                raise Invalid(
-                    f"the privacy account {state.path / self._file} is damaged, or from a later release; restore it "
-                    "from a backup or upgrade fedmill, since starting afresh would forget what has been spent"
-                ) from None
+        self._state, self._file = state, f"{FOLDER}/{safe_name(site)}.json"
+        self._runs, self._recent = self._read(self._file)
 
     @staticmethod
-    def locked(state: StateDirectory, site: str) -> AbstractContextManager[None]:
-        return state.lock(f"privacy-{safe_name(site)}")
+    def locked(state: StateDirectory) -> AbstractContextManager[None]:
+        return state.lock(FOLDER)
 
     def in_run(self, run: str) -> History:
         return self._runs[run][1] if run in self._runs else ()
 
     def in_all(self, unit: str, but: str | None = None) -> History:
-        return merged(*(steps for run, (its, steps) in self._runs.items() if its == unit and run != but))
+        """Under any name in the state directory: a coordinator chooses the name, and must not renew a budget so."""
+        runs = [spending for run, spending in self._runs.items() if run != but]
+        for file in self.of_other_names():
+            runs += self._read(file)[0].values()
+        return merged(*(steps for its, steps in runs if its == unit))
+
+    def of_other_names(self) -> list[str]:
+        files = (self._state.path / FOLDER).glob("*.json")
+        return sorted({f"{FOLDER}/{file.name}" for file in files} - {self._file})
 
     def id_of(self, release: str) -> str | None:
         """The random name of a release that was charged lately."""
@@ -54,8 +56,14 @@ class Spent:
         self._state.write(self._file, json.dumps(document, indent=1).encode())
         return self._recent[release]
 
-    def _parse(self, document: Any) -> None:
-        if document["version"] != VERSION:
-            raise ValueError
-        self._runs = {key: (run["unit"], from_json(run["steps"])) for key, run in document["runs"].items()}
-        self._recent = dict(document["recent"])
+    def _read(self, file: str) -> tuple[Runs, dict[str, str]]:
+        if (content := self._state.read(file)) is None:
+            return {}, {}
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            if (document := json.loads(content))["version"] == VERSION:
+                runs = {key: (run["unit"], from_json(run["steps"])) for key, run in document["runs"].items()}
+                return runs, dict(document["recent"])
+        raise Invalid(
+            f"the privacy account {self._state.path / file} is damaged, or from a later release; restore it "
+            "from a backup or upgrade fedmill, since starting afresh would forget what has been spent"
+        )

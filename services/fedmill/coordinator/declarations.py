@@ -28,7 +28,7 @@ from fedmill_client.wire.header import Header, Layout
 async def charge(call: Call, uid: str, declaration: Declaration) -> None:
     if due := await call.read_task(uid, partial(declarations.foresee, declaration=declaration)):
         await call.transfers.parsers.run(due.epsilons)
-        await call.write_task(uid, partial(declarations.charge, declaration=declaration))
+    await call.write_task(uid, partial(declarations.charge, declaration=declaration))
 
 
 async def charge_unread(call: Call, uid: str, error: FedmillError) -> None:
@@ -110,8 +110,4 @@ def _declares_in_file(spec: Spec) -> bool:
 
 def _watched(tx: Transaction, run: Run, task: Task) -> tuple[Spec, Layout] | None:
     is_due = _declares_in_file(spec_of(run)) and task.kind == TaskKind.TRAIN
-    return (
-        (spec_of(run), layout_of(run))
-        if is_due and not declarations.is_declared_ahead(tx, run, task)
-        else None
-    )
+    return (spec_of(run), layout_of(run)) if is_due and not declarations.is_paid_for(tx, run, task) else None

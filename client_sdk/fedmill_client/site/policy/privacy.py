@@ -82,10 +82,11 @@ class PrivacyRule(Rule):
             "site": ["The coordinator is trusted to add the noise, so updates leave without it."],
         }.get(unit_of(terms.spec) or "", [])
         if self.unit and find_spec("dp_accounting"):
-            spent = accounting.rounded_up(
-                self.budget(Spent(terms.state, terms.site).in_all(self.unit)).epsilon()
-            )
+            account = Spent(terms.state, terms.site)
+            spent = accounting.rounded_up(self.budget(account.in_all(self.unit)).epsilon())
             sentences.append(f"Over all its runs the site has spent ε = {spent:g} of {self.max_epsilon:g}.")
+            if account.of_other_names():
+                sentences.append("That includes what was spent under other names in its state directory.")
         return sentences
 
     def refuse(self, why: str) -> PolicyError:

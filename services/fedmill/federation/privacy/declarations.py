@@ -23,7 +23,8 @@ _MISSING = (
 
 @dataclass(frozen=True)
 class Declaration:
-    """``id`` tells one update from another of the same task. One made ``ahead`` comes before its update leaves."""
+    """``id`` tells one update from another of the same task. One made ``ahead`` comes before its update leaves,
+    and pays for the next file that repeats its steps."""
 
     steps: History
     id: str
@@ -60,6 +61,12 @@ def is_declared_ahead(tx: Transaction, run: Run, task: Task) -> bool:
     return account is not None and any(one["task"] == task.uid and one["ahead"] for one in account.recent)
 
 
+def is_paid_for(tx: Transaction, run: Run, task: Task) -> bool:
+    """Whether steps that were declared ahead still wait for their file."""
+    account = accounts.find(tx, run, task.site)
+    return account is not None and any(one["task"] == task.uid and _is_unused(one) for one in account.recent)
+
+
 def require_ahead(tx: Transaction, run: Run, task: Task) -> None:
     """For an update whose file cannot carry the steps."""
     if spec_of(run).record_privacy and not is_declared_ahead(tx, run, task):
@@ -79,7 +86,7 @@ def foresee(tx: Transaction, run: Run, task: Task, declaration: Declaration) -> 
     if task.kind != TaskKind.TRAIN:
         raise Conflict(f"the task's kind is {task.kind}, and only a train task has dp_steps")
     account = accounts.find(tx, run, task.site)
-    if account and _has(account, declaration.mark(task)):
+    if account and _paying(account, declaration.mark(task)):
         return None
     steps = merged(accounts.history(run, account), declaration.steps)
     return Charge(steps, from_json(account.inherited if account else None), privacy.delta)
@@ -88,6 +95,11 @@ def foresee(tx: Transaction, run: Run, task: Task, declaration: Declaration) -> 
 def charge(tx: Transaction, run: Run, task: Task, declaration: Declaration) -> None:
     """What has left the site is charged even past the budget. What has not is refused there, and costs nothing."""
     if (due := foresee(tx, run, task, declaration)) is None:
+        account = accounts.open_for(tx, run, task.site)
+        paying = _paying(account, declaration.mark(task))
+        # Said again, a declaration vouches for another file of the same update, as one with mended metrics is.
+        file = None if declaration.ahead else declaration.id
+        account.recent = [one | {"file": file} if one is paying else one for one in account.recent]
         return
     privacy, (epsilon, total) = spec_of(run).record_privacy, due.epsilons()
     if privacy and declaration.ahead and epsilon > privacy.max_epsilon:
@@ -103,13 +115,21 @@ def note_undeclared(tx: Transaction, run: Run, task: Task) -> None:
         accounts.open_for(tx, run, task.site).undeclared += 1
 
 
-def _has(account: SiteAccount, mark: Json) -> bool:
-    """Steps that were declared ahead cover the upload that then repeats them."""
+def _paying(account: SiteAccount, mark: Json) -> Json | None:
+    """The earlier declaration that has paid for this one."""
     alike = [one for one in account.recent if (one["task"], one["steps"]) == (mark["task"], mark["steps"])]
-    return mark in alike or (not mark["ahead"] and any(one["ahead"] for one in alike))
+    found = [one for one in alike if (one["id"], one["ahead"]) == (mark["id"], mark["ahead"])]
+    if not mark["ahead"]:
+        found += [one for one in alike if one.get("file") == mark["id"]] + list(filter(_is_unused, alike))
+    return next(iter(found), None)
+
+
+def _is_unused(mark: Json) -> bool:
+    return mark["ahead"] and not mark.get("file")
 
 
 def _spent(epsilon: float, limit: float) -> BudgetSpent:
     return BudgetSpent(
-        f"the site's privacy budget is spent: its steps come to ε = {epsilon:.4g}, and max_epsilon is {limit:g}"
+        f"the site's privacy budget is spent: its steps come to ε = {accounting.rounded_up(epsilon):g}, "
+        f"and max_epsilon is {limit:g}"
     )
