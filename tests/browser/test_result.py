@@ -21,7 +21,7 @@ def test_a_regression_is_started_there_and_its_coefficients_appear(tab, embedded
     expect(page.get_by_role("link", name="Models")).to_have_count(0)
     tab.press("Start")
     cohort.task(run, "a")
-    expect(tab.card("Round 1").locator(".rows .badge").first).to_have_text("computing")
+    expect(tab.card("Round 1").get_by_text("computing", exact=True)).to_be_visible()
     cohort.finish(run)
     tab.refresh()
 

@@ -89,9 +89,9 @@ def test_the_python_of_a_page_runs(embedded, tmp_path, monkeypatch, page):
     for code in blocks(page, "python"):
         if 'client.tasks("risk"' in code:
             (tmp_path / "a.csv").write_text("age\n" + "\n".join(map(str, range(30))))
-            data = {"uri": "file:{site}.csv", "type": {"age": "int64"}}
+            data = {"uri": "file:a.csv", "type": {"age": "int64"}}
             embedded.admin.runs.create(
-                {"name": "risk", "sites": ["a"], "data": data, "analysis": "statistics"}
+                {"name": "risk", "sites": "*", "updates_per_round": 1, "data": data, "analysis": "statistics"}
             ).start()
         if code.startswith("task.fail"):
             assert names["run"].wait().completed_rounds == 1

@@ -28,7 +28,7 @@ class Table:
         """Of the values, so a file that is saved again unchanged keeps it. It never leaves the site."""
         digest = hashlib.sha256()
         for name, column in sorted(self.columns.items()):
-            values = np.ma.filled(column, np.zeros((), column.dtype))
+            values = np.ma.filled(column, np.zeros(1, column.dtype)[0])
             if values.dtype.kind == "T":  # Its items are pointers.
                 values = np.array(values.tolist(), np.str_)
             digest.update(repr((name, values.dtype.str, values.shape)).encode())

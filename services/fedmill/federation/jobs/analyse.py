@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from fedmill.federation import events, topics
+from fedmill.federation.closing import close_tasks
 from fedmill.federation.jobs import unmasking
 from fedmill.federation.jobs.base import Held, JobKind, Workspace
-from fedmill.federation.lookup import layout_of, spec_of
+from fedmill.federation.lookup import layout_of, live_rounds, spec_of
 from fedmill.federation.models import retention
 from fedmill.federation.names import listing
 from fedmill.federation.queue import Claim
-from fedmill.federation.rounds import steps, transitions
+from fedmill.federation.rounds import clock, steps, transitions
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.spec import Spec
 from fedmill.federation.states import RoundState
@@ -94,8 +95,26 @@ class Analyse(JobKind[StepInput, NextStep | Result | AnalysisError]):
         tx.signal(topics.tasks_of(run.name))
 
     def give_up(self, tx: Transaction, held: Held, reason: str) -> None:
-        steps.stop(tx, held.run, f"round {held.round.number} failed: {reason}")
+        stop(tx, held.run, f"round {held.round.number} failed: {reason}")
         held.round.reason = reason
+
+
+def stop(tx: Transaction, run: Run, reason: str) -> None:
+    """Pauses the run and gives up its round. Once it is resumed, the step is asked anew."""
+    clock.pause(tx, run, reason)
+    for round in live_rounds(tx, run):
+        transitions.fail(tx, run, round, reason)
+    close_tasks(tx, run)
+    retention.tidy(tx, run)
+
+
+def note_changed_data(tx: Transaction, run: Run, site: str) -> None:
+    stop(
+        tx,
+        run,
+        f"the data of {site} has changed since the analysis began, or the site has lost its record of it, and every "
+        "round must use the same data; put it back and resume the run, or cancel it and create another",
+    )
 
 
 def _with_sites(document: Json, summed: list[str], spec: Spec) -> Json:

@@ -4,10 +4,7 @@ import uuid
 from typing import Any
 
 from fedmill.aggregation.method.components import MissingPlugin
-from fedmill.federation.closing import close_tasks
-from fedmill.federation.lookup import live_rounds, spec_of
-from fedmill.federation.models import retention
-from fedmill.federation.rounds import clock, transitions
+from fedmill.federation.lookup import spec_of
 from fedmill.federation.spec import Spec
 from fedmill.storage import tables
 from fedmill.storage.store import Transaction
@@ -46,21 +43,3 @@ def set_next(run: Run, row: tables.Analysis, step: Step, layout: dict[str, Sum])
         name: (BY_NAME[dtype], [int(size) for size in shape]) for name, (dtype, shape) in layout.items()
     }
     run.round_limit, run.revision = run.completed_rounds + 1, uuid.uuid4().hex
-
-
-def stop(tx: Transaction, run: Run, reason: str) -> None:
-    """Pauses the run and gives up its round. Once it is resumed, the step is asked anew."""
-    clock.pause(tx, run, reason)
-    for round in live_rounds(tx, run):
-        transitions.fail(tx, run, round, reason)
-    close_tasks(tx, run)
-    retention.tidy(tx, run)
-
-
-def note_changed_data(tx: Transaction, run: Run, site: str) -> None:
-    stop(
-        tx,
-        run,
-        f"the data of {site} has changed since the analysis began, or the site has lost its record of it, and every "
-        "round must use the same data; put it back and resume the run, or cancel it and create another",
-    )

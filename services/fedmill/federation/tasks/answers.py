@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from sqlalchemy import select
 
 from fedmill.federation import events, tally
+from fedmill.federation.jobs import analyse
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations, inventory
-from fedmill.federation.rounds import clock, steps
+from fedmill.federation.rounds import clock
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import lifecycle, stopping
 from fedmill.federation.states import TaskKind, TaskState
@@ -174,7 +175,7 @@ def note_failure(
         assignment.close(task)
         _evaluation_answered(tx, run, task)
     elif task.kind == TaskKind.ANALYSE and data_changed:
-        steps.note_changed_data(tx, run, task.site)
+        analyse.note_changed_data(tx, run, task.site)
 
 
 def note_progress(task: Task, fraction: float | None, message: str | None) -> bool:

@@ -33,7 +33,7 @@ class Analysis(RunKind):
         pinned = self.pinned_sites(tx, run)
         if pinned and (left := absence.among(tx, run, pinned)):
             has, it_is = ("has", "it is") if len(left) == 1 else ("have", "they are")
-            steps.stop(
+            analyse.stop(
                 tx,
                 run,
                 f"{listing(sorted(left))} {has} left, and every round of an analysis must have the same sites; "
