@@ -35,6 +35,12 @@ def with_a_private_run(stack, _):
     return {"net": net, "optimizer": optimizer, "loader": loader, "loss": torch.nn.functional.mse_loss}
 
 
+def with_control_variates(stack, _):
+    spec = {"name": "drift", "rounds": 2, "sites": ["a"]}
+    names = {"torch": torch, "net": NET, "spec": spec, "client": stack.site("a"), "data": [1, 2]}
+    return names | {"train": lambda net, control, own: control}
+
+
 def with_a_run_under_way(stack, _):
     run = stack.new_run(rounds=5, sites=["a"], keep_updates=5, evaluate={})
     for _ in range(2):
@@ -68,6 +74,7 @@ SCENES = {
     "docs/sdk.md": with_a_sites_training_code,
     "docs/site-policy.md": with_a_sites_training_code,
     "docs/privacy.md": with_a_private_run,
+    "docs/auxiliary.md": with_control_variates,
     "docs/data.md": with_a_data_file,
     "docs/aggregation.md": with_model_files,
     "docs/moving-over.md": with_a_flower_client,
