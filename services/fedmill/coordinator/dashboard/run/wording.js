@@ -16,6 +16,7 @@ const SENTENCES = {
   "model.downloaded": ({ model }) => `The weights of ${model} were downloaded`,
   "model.pruned": ({ model }) => `The weights of ${model} were pruned`,
   "offer.accepted": ({ site, round }) => `${site} made its offer for round ${round}`,
+  "offer.withdrawn": ({ site, round, reason }) => `${site} withdrew from round ${round}${because(reason)}`,
   "report.accepted": ({ site, model }) => `${site} reported on ${model}`,
   "report.rejected": ({ site, model, detail }) => `The report of ${site} on ${model} was rejected${because(detail)}`,
   "round.closed": ({ round, accepted }) => `Round ${round} closed with ${plural(accepted, "update")}`,
@@ -53,6 +54,6 @@ export const wording = ({ kind, detail }) => SENTENCES[kind]?.(detail) ?? `${kin
 
 export function toneOfEvent({ kind }) {
   if (/\.(failed|differs)$/.test(kind)) return "bad";
-  if (/\.(rejected|refused|declined|overdue|dropouts|retried|paused|rolled_back|cancelled)$/.test(kind)) return "warning";
+  if (/\.(rejected|refused|declined|overdue|dropouts|withdrawn|retried|paused|rolled_back|cancelled)$/.test(kind)) return "warning";
   return /\.(completed|finished|confirmed)$/.test(kind) ? "good" : "neutral";
 }
