@@ -35,7 +35,8 @@ class MaskedCombiner(Combiner):
         weights = np.array(
             [one.examples if self.method.weighs_examples else 1 for one in updates], np.float64
         )
-        return weights / weights.sum()
+        weights /= weights.sum()
+        return weights
 
     @property
     def _takes_mean(self) -> bool:

@@ -75,7 +75,7 @@ def boxes(party: Party) -> Boxes | None:
     start = phases.offers(party.tx, party.round).sites.index(site) * BOX_BYTES + 1
     own = select(Offer.site, func.substr(Offer.boxes, start, BOX_BYTES, type_=LargeBinary))
     rows = party.tx.execute(own.where(phases.past(party.round, Phase.SHARE), Offer.site != site))
-    return Boxes(boxes={sender: box.hex() for sender, box in sorted(map(tuple, rows))})
+    return Boxes(boxes={sender: box.hex() for sender, box in rows})
 
 
 def uploads(party: Party) -> Uploads | None:
@@ -90,7 +90,7 @@ def confirmations(party: Party) -> Confirmations | None:
     signed = select(Offer.site, Offer.confirmation).where(
         phases.of_round(party.round), Offer.confirmation.is_not(None)
     )
-    return Confirmations(confirmations=dict(sorted(map(tuple, party.tx.execute(signed)))))
+    return Confirmations(confirmations={row.site: row.confirmation for row in party.tx.execute(signed)})
 
 
 def outcome(party: Party) -> Outcome | None:

@@ -26,7 +26,7 @@ def clauses(tx: Transaction, run: Run, round: Round, span: Callable[[datetime], 
     for site, rejection in tx.execute(
         refusals.where(Task.rejection.is_not(None)).order_by(Offer.site).limit(3)
     ):
-        yield f"{site} was refused ({rejection['code']})"
+        yield f"{site} was refused ({(rejection or {}).get('code')})"
     if standing.gone:
         yield f"{listing(standing.gone)} {'has' if len(standing.gone) == 1 else 'have'} withdrawn"
 
