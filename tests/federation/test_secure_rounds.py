@@ -193,6 +193,21 @@ def test_lowering_the_quorum_of_the_open_round_keeps_its_wait(embedded):
     until_phase(run, "upload")
 
 
+def test_the_offer_of_a_site_that_is_dropped_takes_no_other_sites_place(stack):
+    run = secure_run(stack)
+    a, b, c, d = enter(stack, run, VALUES)
+    send([a, b, d], "offer")
+    run.change(sites=list(THREE), now=True)
+    assert run.waiting_for == "Round 1 has 2 of 3 offers; c is training."
+    run.change(sites=list(VALUES))
+    assert d.fetch("outcome")["accepted"] is False
+    assert d.http.post(f"/v1/runs/{run.name}/tasks?supports=secure").status_code == 204
+    send([c], "offer")
+    send([a, b, c], *PHASES[1:])
+    assert (stack.ended(run, 1).accepted, values_of(run)) == (3, [2, 20])
+    assert [task.phase for task in run.tasks(1) if task.site == "d"] == [None]
+
+
 def test_a_round_that_has_lost_too_many_says_so_at_once(embedded):
     run = secure_run(embedded, THREE)
     sites = enter(embedded, run, THREE)

@@ -35,6 +35,9 @@ class TaskKind(StrEnum):
         return "report" if self is TaskKind.EVALUATE else "update"
 
 
+LAPSED = "lapsed"
+"""The ``phase`` of an offer whose site left the run before the offers closed. It is in no list or count."""
+
 COMMANDS: dict[str, tuple[set[RunState], RunState]] = {
     "start": ({RunState.CREATED}, RunState.RUNNING),
     "pause": ({RunState.RUNNING}, RunState.PAUSED),

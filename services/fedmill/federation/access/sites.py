@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Select, bindparam, insert, select, update
 from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import aliased
 
 from fedmill.federation import events
 from fedmill.federation.access import tokens
@@ -13,6 +14,12 @@ from fedmill.federation.names import listing
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Site, Token
 from fedmill_client.errors import AlreadyExists, Invalid
+
+_other = aliased(Token)
+_REVOKED = select(Token.site).where(
+    Token.revoked_at.is_not(None),
+    ~select(_other.id).where(_other.site == Token.site, _other.revoked_at.is_(None)).exists(),
+)
 
 
 def enrol(tx: Transaction, names: Sequence[str], expires_in: float | None = None) -> dict[str, str]:
@@ -44,6 +51,11 @@ def having_access() -> Select[str]:
 
 def with_access(tx: Transaction) -> list[str]:
     return list(tx.scalars(having_access()))
+
+
+def revoked(tx: Transaction) -> set[str]:
+    """The sites all of whose tokens are revoked."""
+    return {site for site in tx.scalars(_REVOKED) if site}
 
 
 def note_seen(tx: Transaction, seen: Mapping[str, datetime]) -> None:

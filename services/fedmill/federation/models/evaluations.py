@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import Select, bindparam, delete, func, select, update
 
 from fedmill.federation import events, tally, topics
+from fedmill.federation.access.sites import revoked
 from fedmill.federation.closing import close_tasks
 from fedmill.federation.lookup import edition_of, members_of, spec_of
 from fedmill.federation.models import inventory
@@ -143,7 +144,7 @@ def reports_needed(tx: Transaction, run: Run, model: Model) -> int:
     """Before the model can be ``best``."""
     spec = spec_of(run)
     if spec.best and spec.best.min_reports:
-        return spec.best.min_reports
+        return min(spec.best.min_reports, len(spec.members)) if spec.members else spec.best.min_reports
     its_round = tx.get(Round, (run.id, model.round or 1)) if spec.follows_enrolment else None
     return (its_round or spec.quorum).min_updates
 
@@ -166,7 +167,7 @@ def _recount(tx: Transaction, run: Run, evaluations: Sequence[Evaluation]) -> No
 def _close_if_complete(tx: Transaction, run: Run, evaluation: Evaluation) -> None:
     if evaluation.requested and (members := members_of(run)) is not None:
         declined = tx.scalars(select(Decline.site).where(Decline.run_id == run.id)) if run.declines else ()
-        if evaluation.answered >= len(members) - len(members.intersection(declined)):
+        if evaluation.answered >= len(members) - len(members & {*declined, *revoked(tx)}):
             evaluation.closed_at = now()
 
 

@@ -3,18 +3,12 @@
 from collections.abc import Collection
 
 from sqlalchemy import Select, select
-from sqlalchemy.orm import aliased
 
 from fedmill.federation.access import sites
 from fedmill.federation.lookup import admits, members_of, spec_of
+from fedmill.federation.states import LAPSED
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Decline, Offer, Round, Run, Site, Token, Update
-
-_other = aliased(Token)
-_REVOKED = select(Token.site).where(
-    Token.revoked_at.is_not(None),
-    ~select(_other.id).where(_other.site == Token.site, _other.revoked_at.is_(None)).exists(),
-)
+from fedmill.storage.tables import Decline, Offer, Round, Run, Site, Update
 
 
 def declined(tx: Transaction, run: Run) -> set[str]:
@@ -27,14 +21,9 @@ def removed(run: Run) -> frozenset[str]:
     return named - (members_of(run) or frozenset()) if named else frozenset()
 
 
-def revoked(tx: Transaction) -> set[str]:
-    """The sites all of whose tokens are revoked."""
-    return {site for site in tx.scalars(_REVOKED) if site}
-
-
 def out(tx: Transaction, run: Run) -> set[str]:
     """The sites that the run admits, and that have declined it or are revoked."""
-    return {site for site in declined(tx, run) | revoked(tx) if admits(run, site)}
+    return {site for site in declined(tx, run) | sites.revoked(tx) if admits(run, site)}
 
 
 def absent(tx: Transaction, run: Run) -> set[str]:
@@ -58,8 +47,10 @@ def present(tx: Transaction, run: Run) -> set[str]:
 
 def answerers(round: Round) -> Select[str]:
     """The sites that ``Round.answers`` counts."""
-    table = Update if round.phase is None else Offer
-    return select(table.site).where(table.run_id == round.run_id, table.round == round.number)
+    if round.phase is None:
+        return select(Update.site).where(Update.run_id == round.run_id, Update.round == round.number)
+    of_round = (Offer.run_id == round.run_id, Offer.round == round.number)
+    return select(Offer.site).where(*of_round, Offer.phase != LAPSED)
 
 
 def waits_only_for_absent(tx: Transaction, run: Run, round: Round) -> bool:

@@ -10,12 +10,12 @@ from fedmill.federation import events, lookup, topics
 from fedmill.federation.access import sites, tokens
 from fedmill.federation.closing import close_tasks
 from fedmill.federation.models import evaluations
-from fedmill.federation.rounds import absence, sampling
+from fedmill.federation.rounds import sampling
 from fedmill.federation.rounds.protocols import protocol_of
 from fedmill.federation.runs import lifecycle
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Decline, Run, Task, Token, now
+from fedmill.storage.tables import Decline, Evaluation, Evaluator, Run, Task, Token, now
 
 EVENTS_A_DAY = 20
 MOST_NAMED = 100
@@ -68,11 +68,17 @@ def revoke(tx: Transaction, name: str, shard_bytes: int) -> Token:
     """Revokes a token. If it was its site's last, no run waits for that site any longer."""
     if (site := tokens.site_of(tx, name)) is None:
         return tokens.revoke(tx, name)
+    # A finished run can still be scored, and can be extended.
+    may_wait = (
+        Run.ended_at.is_(None)
+        | Run.id.in_(select(Evaluator.run_id).where(Evaluator.site == site))
+        | Run.id.in_(select(Evaluation.run_id).where(Evaluation.closed_at.is_(None)))
+    )
     # A site's request locks its run before its token, so this must too.
-    going = select(Run).where(Run.ended_at.is_(None)).order_by(Run.id).with_for_update(key_share=True)
-    its_runs = [run for run in tx.scalars(going).all() if lookup.admits(run, site)]
+    locked = select(Run).where(may_wait).order_by(Run.id).with_for_update(key_share=True)
+    its_runs = [run for run in tx.scalars(locked).all() if lookup.admits(run, site)]
     token = tokens.revoke(tx, name)
-    for run in its_runs if site in absence.revoked(tx) else ():
+    for run in its_runs if site in sites.revoked(tx) else ():
         _take_out(tx, run, [site], shard_bytes)
     return token
 
@@ -83,6 +89,7 @@ def _take_out(tx: Transaction, run: Run, out: Collection[str], shard_bytes: int)
     evaluations.unregister(tx, run, out)
     for round in lookup.live_rounds(tx, run):
         if round.state == RoundState.OPEN:
+            protocol_of(run).on_left(tx, run, round, out)
             sampling.replace(tx, run, round, out)
             protocol_of(run).review(tx, run, round)
     lifecycle.after_round(tx, run, shard_bytes)

@@ -12,7 +12,7 @@ from fedmill.federation.privacy import accounts
 from fedmill.federation.rounds import scheduling, steps
 from fedmill.federation.rounds.phases import Phase
 from fedmill.federation.rounds.protocols import protocol_of
-from fedmill.federation.states import RoundState, TaskKind, TaskState
+from fedmill.federation.states import LAPSED, RoundState, TaskKind, TaskState
 from fedmill.federation.tasks import standing
 from fedmill.federation.tasks.standing import Standing
 from fedmill.federation.views import site_spec
@@ -223,7 +223,7 @@ def _records(tx: Transaction, tasks: Sequence[tables.Task]) -> list[TaskRecord]:
         row.task_id: row for row in tx.scalars(select(tables.Report).where(tables.Report.task_id.in_(ids)))
     }
     offers = select(tables.Offer.task_id, tables.Offer.phase).where(tables.Offer.task_id.in_(ids))
-    phases = {row.task_id: row.phase for row in tx.execute(offers)}
+    phases = {row.task_id: row.phase for row in tx.execute(offers) if row.phase != LAPSED}
     records = []
     for task in tasks:
         answer = updates.get(task.id) or reports.get(task.id)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from fedmill.federation import lookup, workers
+from fedmill.federation.access.sites import revoked
 from fedmill.federation.jobs import verify
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import evaluations
@@ -135,7 +136,7 @@ def _for_absent(tx: Transaction, run: Run, round: Round) -> list[str]:
         f"{listing(sorted(sites))} {'has' if len(sites) == 1 else 'have'} {what}"
         for sites, what in (
             (absence.declined(tx, run), "declined"),
-            (absence.revoked(tx) & (lookup.members_of(run) or set()), "been revoked"),
+            (revoked(tx) & (lookup.members_of(run) or set()), "been revoked"),
             (absence.removed(run), "left the project"),
         )
         if sites

@@ -1,6 +1,7 @@
 """The interface of a round protocol, with the rules of quorum, deadline and grace that all of them share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from datetime import timedelta
 
 from fedmill.federation import events
@@ -44,6 +45,9 @@ class RoundProtocol(ABC):
 
     def on_update(self, tx: Transaction, run: Run, round: Round, task: Task) -> None:  # noqa: B027
         """Called when the task's update has been accepted, before ``review``."""
+
+    def on_left(self, tx: Transaction, run: Run, round: Round, sites: Collection[str]) -> None:  # noqa: B027
+        """Called for each open round when these sites are out of the run, before ``review``."""
 
     def review(self, tx: Transaction, run: Run, round: Round) -> None:
         """Moves an open round on after an update, when a site is out, or when one of its times has passed."""

@@ -1,5 +1,7 @@
 """Secure aggregation (Bonawitz et al. 2017): a synchronous round that stays open through five phases."""
 
+from collections.abc import Collection
+
 from sqlalchemy import select, update
 
 from fedmill.federation import events, topics
@@ -8,7 +10,7 @@ from fedmill.federation.rounds import clock, phases
 from fedmill.federation.rounds.phases import Phase
 from fedmill.federation.rounds.protocols.synchronous import Synchronous
 from fedmill.federation.spec import Spec
-from fedmill.federation.states import TaskState
+from fedmill.federation.states import LAPSED, TaskState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Offer, Round, Run, Task
 from fedmill_client.errors import Conflict
@@ -30,6 +32,17 @@ class Secure(Synchronous):
     def on_update(self, tx: Transaction, run: Run, round: Round, task: Task) -> None:
         tx.get_one(Offer, task.id).phase, task.rejection = Phase.UPLOAD, None
         phases.start_wait(run, round)
+
+    def on_left(self, tx: Transaction, run: Run, round: Round, sites: Collection[str]) -> None:
+        """Their offers would lead to no upload, so they must not fill the quorum and shut others out."""
+        if round.phase != Phase.OFFER:
+            return
+        theirs = update(Offer).where(phases.past(round, Phase.OFFER), Offer.site.in_(sites))
+        lapsed = theirs.values(phase=LAPSED, withdrawn=True, message=None, figures=None)
+        if tasks := tx.scalars(lapsed.returning(Offer.task_id)).all():
+            tx.execute(update(Task).where(Task.id.in_(tasks)).values(state=TaskState.CLOSED))
+            round.offered -= len(tasks)
+            round.grace_at = round.grace_at if round.offered >= round.min_updates else None
 
     def review(self, tx: Transaction, run: Run, round: Round) -> None:
         if round.phase == Phase.OFFER:
