@@ -164,3 +164,41 @@ def test_update_config_keeps_the_other_keys_as_they_are_now(embedded):
     embedded.admin.runs.get(run.name).update_config({"by_another": b"x"})
     run.update_config({"lr": 2}, remove=["old"]).start()
     assert embedded.task(run, "a").config == {"lr": 2, "shape": (2, 3), "by_another": b"x"}
+
+
+def test_a_site_revoked_after_the_run_has_finished_is_awaited_nowhere(embedded):
+    run = embedded.new_run(sites=["a", "late"], updates_per_round=1, evaluate={"every": 9})
+    embedded.site("late").next_task(run.name, kinds=["evaluate"])
+    embedded.play(run, {"a": [1, 1]})
+    score(embedded, run, "late", 1)
+    embedded.http.post(f"/v1/runs/{run.name}/evaluations", json={"models": ["v0"]}).raise_for_status()
+    score(embedded, run, "a", 1)
+    embedded.admin.tokens.revoke("site:late")
+    still_open = "SELECT model FROM evaluations WHERE run_id = :run AND closed_at IS NULL"
+    assert embedded.sql(still_open, run=run.id) == []
+
+    embedded.play(run.extend(2), {"a": [1, 1]})
+    score(embedded, run, "a", 1)
+    assert (run.refresh().state, run.reason) == ("finished", None)
+
+
+def test_a_run_whose_sites_have_spent_their_budgets_is_not_extended(embedded):
+    run = embedded.new_run(rounds=3, privacy={"unit": "record", "max_epsilon": 1})
+    spent = {"reason": "nothing is left", "budget_spent": True}
+    embedded.raw(embedded.token("a")).post(f"/v1/runs/{run.name}/decline", json=spent).raise_for_status()
+    with pytest.raises(Conflict, match="is spent at a"):
+        run.extend(5)
+    assert (run.refresh().state, run.spec["rounds"]) == ("finished", 3)
+
+
+@pytest.mark.parametrize(
+    "spec", [{"sites": "*"}, {"sample": 3}, {"best": {"metric": "accuracy", "min_reports": 3}}], ids=str
+)
+def test_keys_that_meant_all_sites_follow_when_some_are_dropped(embedded, spec):
+    project = embedded.admin.projects.create(f"all-{next(iter(spec))}", list("abc")).name
+    keys = {"sites": list("abc"), "evaluate": {"every": 1}, "best": {"metric": "accuracy"}} | spec
+    run = embedded.new_run(project=project, rounds=2, **keys)
+    embedded.task(run, "a").submit(w(2, 2), examples=1)
+    run.change(sites=["a"], now=True)
+    score(embedded, run, "a", 1)
+    assert (run.refresh().best, run.round(2).settings["updates_per_round"]) == ("v1", 1)

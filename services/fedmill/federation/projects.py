@@ -46,11 +46,10 @@ def remove(tx: Transaction, name: str) -> None:
     """Revokes its tokens. What stays of it is marked, so that a later project of that name inherits nothing."""
     if name == projects.DEFAULT:
         raise Conflict("the project 'default' cannot be deleted")
-    if projects.find(tx, name):
-        tokens.of_project(tx, name)  # A request locks its token before its project, so this must too.
-    project = projects.get(tx, name, lock="update")
-    if runs := tx.scalars(select(Run.name).where(Run.project == name).order_by(Run.id)).all():
-        raise Conflict(f"project {name!r} still has runs; delete {listing(runs)} first")
+    # First with no lock, since whoever holds one of its runs may be about to want a token.
+    _require_no_runs(tx, projects.get(tx, name))
+    tokens.of_project(tx, name)  # A request locks its token before its project, so this must too.
+    _require_no_runs(tx, project := projects.get(tx, name, lock="update"))
     for token in tokens.of_project(tx, name):
         tokens.revoke(tx, token)
     events.record_for_project(tx, name, "project.deleted", name=name)
@@ -59,3 +58,8 @@ def remove(tx: Transaction, name: str) -> None:
     for table in Table.metadata.sorted_tables:
         if "project" in table.c:
             tx.execute(update(table).where(table.c.project == name).values(project=f"{name} (deleted)"))
+
+
+def _require_no_runs(tx: Transaction, project: Project) -> None:
+    if runs := tx.scalars(select(Run.name).where(Run.project == project.name).order_by(Run.id)).all():
+        raise Conflict(f"project {project.name!r} still has runs; delete {listing(runs)} first")

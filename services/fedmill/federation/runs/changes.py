@@ -6,7 +6,7 @@ from fedmill.federation.models import evaluations
 from fedmill.federation.names import listing
 from fedmill.federation.rounds import clock
 from fedmill.federation.rounds.protocols import protocol_of
-from fedmill.federation.runs import commands, home, lifecycle, membership
+from fedmill.federation.runs import commands, exhaustion, home, lifecycle, membership
 from fedmill.federation.runs.commands import Prepared
 from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.spec import Spec, schedule
@@ -20,6 +20,8 @@ _QUORUM_KEYS = ("updates_per_round", "min_updates", "deadline", "grace")
 
 def prepare(run: Run, changes: Json) -> Prepared:
     """A null restores a key's default."""
+    if "sites" in changes and _waits_for_whole_project(run):
+        changes = {"updates_per_round": None} | changes
     document = {key: value for key, value in (run.spec | changes).items() if value is not None}
     prepared = commands.prepare(document, run.project_sites, run.revision)
     _require_effect(run, spec_of(run), prepared.spec)
@@ -79,6 +81,15 @@ def extend(tx: Transaction, run: Run, rounds: int, prepared: Prepared) -> None:
     events.record(tx, run, "run.extended", rounds=rounds)
     tx.signal(topics.RUNS)
     lifecycle.advance(tx, run)
+    if run.round_limit == run.completed_rounds:
+        raise Conflict(f"run {run.name!r} cannot go on: {exhaustion.note(tx, run)}")
+
+
+def _waits_for_whole_project(run: Run) -> bool:
+    """Under ``"*"`` that default is stored as a number. It still follows a change of ``sites``."""
+    spec, pool = spec_of(run), run.project_sites
+    is_open = spec.members is None and spec.sample is None
+    return is_open and pool is not None and (spec.updates_per_round or 0) >= len(pool)
 
 
 def _go_on(run: Run) -> None:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import func, select
 
-from fedmill.federation import events, lookup
+from fedmill.federation import events, lookup, topics
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.models import inventory, retention
 from fedmill.federation.rounds import clock
@@ -24,6 +24,7 @@ def finish(tx: Transaction, run: Run) -> None:
         raise Conflict(f"run {run.name!r} has no result before its last round; you can cancel it")
     if run.state == RunState.PAUSED:
         clock.start(tx, run)
+        tx.signal(topics.tasks_of(run.name))
     _stop(tx, run, f"{tx.actor} finished it early")
 
 

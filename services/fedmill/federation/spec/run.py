@@ -122,7 +122,7 @@ class Spec(Method):
         if self.sample is None:
             return None
         if self.sample >= 1:
-            return int(self.sample)
+            return min(int(self.sample), len(self.members)) if self.members else int(self.sample)
         # As the decimal that the user wrote: in binary, 0.07 × 100 is just over 7.
         size = math.ceil(Fraction(str(self.sample)) * (len(self.members) if self.members else enrolled))
         if self.members:
@@ -176,10 +176,8 @@ class Spec(Method):
             return _NOT_IN_SITES.format(min(self.data.sites))
         if not most:
             return 'updates_per_round: sites is "*", so say how many updates close a round, or set sample'
-        pool = "have a URI in data" if self.data and self.data.sites is not None else "are listed"
-        for key, value in (("sample", sample), ("updates_per_round", most)):
-            if value and self.members is not None and value > len(self.members):
-                return f"{key}: is {value}, but only {len(self.members)} sites {pool}; lower it or add sites"
+        if problem := _above_sites(self, "updates_per_round", most):
+            return problem
         if sample and most > sample:
             return f"updates_per_round: is {most}, but sample invites only {sample}; lower it"
         if fewest > most:
@@ -195,8 +193,6 @@ class Spec(Method):
     def _combination_problem(self) -> str | None:
         if self.best and not self.evaluate:
             return "best: needs the sites' reports; add evaluate: {every: 1}"
-        if self.best and self.members and (self.best.min_reports or 0) > len(self.members):
-            return f"best.min_reports: is {self.best.min_reports}, but the run has {len(self.members)} sites"
         if self.is_async and self.sample:
             return "sample: under mode async any site may ask for a task at any time; remove one of the two"
         if self.max_staleness is not None and not self.is_async:
@@ -208,6 +204,21 @@ class Spec(Method):
         return None
 
 
+def _above_sites(spec: Spec, key: str, value: float | None) -> str | None:
+    if not value or spec.members is None or value <= len(spec.members):
+        return None
+    pool = "have a URI in data" if spec.data and spec.data.sites is not None else "are listed"
+    return f"{key}: is {int(value)}, but only {len(spec.members)} sites {pool}; lower it or add sites"
+
+
+def _creation_problem(spec: Spec) -> str | None:
+    """These keys cannot be changed, so they must not keep a change from dropping a site."""
+    if spec.data and (strangers := (spec.data.sites or frozenset[str]()).difference(spec.members or ())):
+        return _NOT_IN_SITES.format(min(strangers))
+    min_reports = spec.best.min_reports if spec.best else None
+    return _above_sites(spec, "sample", spec.sample) or _above_sites(spec, "best.min_reports", min_reports)
+
+
 def parse_spec(document: Any, *, is_new: bool = True) -> Spec:
     """The spec, or an ``InvalidSpec`` that names the key and the remedy. Slow for a private run."""
     if not isinstance(document, dict):
@@ -216,13 +227,8 @@ def parse_spec(document: Any, *, is_new: bool = True) -> Spec:
         spec = Spec.model_validate(document)
     except ValidationError as error:
         raise InvalidSpec(explain(error.errors(), Spec)) from None
-    # A site that a change drops keeps its URI, so that it can come back.
-    if (
-        is_new
-        and spec.data
-        and (strangers := (spec.data.sites or frozenset[str]()).difference(spec.members or ()))
-    ):
-        raise InvalidSpec(_NOT_IN_SITES.format(min(strangers)))
+    if is_new and (impossible := _creation_problem(spec)):
+        raise InvalidSpec(impossible)
     if spec.secure:
         for problem in (*method_problems(spec), *quorum_problems(spec.secure, *spec.quorum)):
             raise InvalidSpec(problem)
