@@ -10,6 +10,8 @@ from safetensors.numpy import save_file
 
 from tests.support.stacks import ADMIN_TOKEN
 
+pytestmark = pytest.mark.long
+
 
 def authorize(page, pasted):
     page.get_by_role("button", name="Authorize", exact=True).click()
@@ -52,7 +54,6 @@ def test_a_run_is_created_given_its_model_and_started_with_no_internet(tab, embe
     run.cancel()
 
 
-@pytest.mark.long
 def test_it_forgives_a_slash_and_a_pasted_header_and_names_what_cannot_be_done(tab, embedded, tmp_path):
     np.savez(model := tmp_path / "model.npz", w=np.zeros(2))
     embedded.admin.runs.create({"name": "from-npz", "rounds": 1, "sites": ["a"]})

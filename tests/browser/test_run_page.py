@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from fedmill_client.errors import FedmillError
 
+pytestmark = pytest.mark.long
 MARKUP = '<a href="//example.invalid"><img src=x onerror=alert(1)></a> <b>%{y}</b> &amp;'
 
 

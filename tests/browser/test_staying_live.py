@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from fedmill.storage.tables import Model, Round, Run, Task
 from tests.support.stacks import Stack
 
+pytestmark = pytest.mark.long
 ROUNDS, SITES = 1000, 10_000
 
 

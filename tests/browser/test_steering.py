@@ -64,6 +64,20 @@ def test_each_remedy_for_a_missing_site_moves_the_run_on(tab, embedded, lead):
     run.cancel()
 
 
+def test_a_wait_for_a_last_report_is_ended_by_dropping_the_site(tab, embedded, lead):
+    run = embedded.new_run(evaluate={})
+    for site in "ab":
+        assert embedded.site(site).next_task(run.name, wait=0, kinds=["evaluate"]) is None
+    embedded.play(run, {"a": [1, 1], "b": [1, 1]})
+    embedded.task(run, "a", ["evaluate"]).report(examples=1, metrics={"auc": 1})
+    page = tab.open(embedded.url, f"runs/{run.name}", lead)
+    expect(tab.card("Summary")).to_contain_text("for b to report on v1")
+    tab.press("Sites…")
+    page.get_by_role("textbox").fill("a")
+    tab.press("Change the sites")
+    expect(page.locator(".heading .badge")).to_have_text("finished")
+
+
 def test_a_run_is_finished_early_and_extended(tab, embedded, lead):
     run = embedded.new_run(sites=["a"], rounds=9)
     embedded.play(run, {"a": [1, 1]})
@@ -118,6 +132,7 @@ def test_a_rollback_says_what_it_costs_and_is_marked_on_the_curves(tab, embedded
     expect(tab.chart("loss").locator(".reading")).to_have_text("1round 5")
     expect(tab.chart("loss").locator(".trace").last.locator(".point")).to_have_count(2)
     assert tab.curve("loss") == [[[1, 2, None, 2, 3, None], [3, 2, None, 2, 9, None]], [[1, 5], [3, 1]]]
+    assert [rounds for rounds, _ in tab.curve("epsilon")] == [[1, 2, 3, 5]]
     run.cancel()
 
 

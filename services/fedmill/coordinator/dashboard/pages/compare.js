@@ -46,7 +46,9 @@ export class ComparePage {
       head,
       h("div.stack", null,
         card("Runs", null, summary(this.#histories)),
-        card("Metrics", this.#pager.search(), curves.length ? charts(shown) : empty("No curves yet"), this.#pager.controls()),
+        card("Metrics", this.#pager.search(),
+          curves.length ? charts(shown) : empty("No curves yet"),
+          this.#pager.controls()),
         card("How the specs differ", null, differences(this.#histories.map(({ run }) => run)))),
     ];
   }

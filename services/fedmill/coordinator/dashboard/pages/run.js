@@ -93,7 +93,9 @@ export class RunPage {
   #tabView() {
     const { curves, events, inventory, matrix, result, round, rounds } = this.#parts;
     const { run } = this.#history;
-    const columns = (main, side) => h("div.columns", null, h("div.stack.side", null, side), h("div.stack", null, main));
+    const columns = (main, side) =>
+      h("div.columns", { class: run.ended_at && this.#tab === "overview" && "ended" },
+        h("div.stack.side", null, side), h("div.stack", null, main));
     switch (this.#tab) {
       case "rounds":
         return columns(rounds.view(this.#roundShown()), round.view());

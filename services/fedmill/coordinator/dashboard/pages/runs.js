@@ -8,7 +8,8 @@ import { ListPage } from "./list.js";
 
 export class RunsPage extends ListPage {
   constructor(app, address) {
-    super(app, address, "Runs", { limit: 50, textOf: (run) => `${run.name} ${run.project}` });
+    const textOf = ({ name, project, spec }) => `${name} ${project} ${spec.analysis?.type ?? ""}`;
+    super(app, address, "Runs", { limit: 50, textOf });
   }
 
   stateOf({ state }) {
@@ -68,4 +69,4 @@ export class RunsPage extends ListPage {
 const progress = ({ completed_rounds: done, total_rounds: all, state, spec }) =>
   h("div.progress", null,
     meter("Completed rounds", done, all, { tone: toneOf(state) }),
-    h("span", null, count(done), !spec.analysis && muted(` / ${count(all)}`)));
+    h("span", null, count(done), muted(spec.analysis ? ` · ${spec.analysis.type}` : ` / ${count(all)}`)));

@@ -2,8 +2,8 @@
 
 import { h } from "../dom.js";
 import { figure } from "../format.js";
+import { COLOURS } from "../widgets/curve-chart.js";
 
-const COLOURS = ["#5470e8", "#e0822c", "#1ba385", "#d9558b", "#9468dd", "#2a9fd0", "#9a9b26", "#8b8f9c"];
 export const MOST_LINES = COLOURS.length;
 
 const scale = (low, high, from, to) => (value) => from + ((value - low) / (high - low || 1)) * (to - from);

@@ -47,7 +47,7 @@ export class Events {
   /** The last few that matter, for the overview. */
   latest() {
     const { events, run } = this.history;
-    const notable = events.filter(isNotable);
+    const notable = events.filter((event) => isNotable(event) && event.kind !== "model.downloaded");
     const now = this.app.api.now();
     return card("Latest events", h("a", { href: `#/runs/${run.name}/events` }, "See all"),
       h("ul.rows.feed", null, (notable.length ? notable : events).slice(-LATEST).reverse().map((event) =>

@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { NOTHING, byName, count, figure, plural } from "../format.js";
 import { card, empty, muted, tags } from "../widgets/blocks.js";
 import { Pager } from "../widgets/pager.js";
+import { isFlat } from "../widgets/value-axis.js";
 
 /** Metrics and sites are named by users, and one may be called "constructor". */
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
@@ -115,7 +116,7 @@ function meanCell(row, metric, range, sites) {
 function cell(value, { low, high }, props, note) {
   if (value == null) return h("td.blank", props, NOTHING);
   // Halved first, so that the difference of two enormous values stays finite.
-  const heat = high > low ? (Number(value) / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
+  const heat = isFlat(low, high) ? 0.5 : (Number(value) / 2 - low / 2) / (high / 2 - low / 2);
   return h("td", { ...props, "--heat": heat.toFixed(3) }, score(value, { low, high }), note);
 }
 

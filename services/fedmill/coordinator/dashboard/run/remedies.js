@@ -11,14 +11,18 @@ export class Remedies {
   }
 
   view(round) {
-    if (!this.app.maySteer || round.state !== "open") return null;
+    const { ended_at: ended, current_round: current } = this.history.run;
+    const isOpen = round.state === "open";
+    // After its last round a run may still wait for a site's report.
+    if (!this.app.maySteer || ended || !(isOpen || round.number === current)) return null;
     const small = (label, action, kind = "") => button(label, action, { class: `small ${kind}` });
     const isFree = !this.#needsAllSites;
     return h("div.actions.remedies", null,
-      isFree && (round.secure?.sent ?? round.accepted) > 0
+      isFree && isOpen && (round.secure?.sent ?? round.accepted) > 0
         && small(round.secure ? "Close phase…" : "Close round…", () => this.#close(round)),
-      isFree && [small("Quorum…", () => this.#quorum(round)), small("Sites…", () => this.#sites())],
-      round.secure && small("Abandon…", () => this.#abandon(round), "wary"));
+      isFree && isOpen && small("Quorum…", () => this.#quorum(round)),
+      isFree && small("Sites…", () => this.#sites()),
+      isOpen && round.secure && small("Abandon…", () => this.#abandon(round), "wary"));
   }
 
   /** A button that takes this site out of the run, where the spec lists it. */

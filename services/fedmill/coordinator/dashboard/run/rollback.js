@@ -31,7 +31,8 @@ function consequences(history, to) {
   const updates = live.reduce((sum, round) => sum + round.accepted, 0);
   const left = run.total_rounds - run.completed_rounds;
   return [
-    lost.length > 0 && `The training of ${plural(lost.length, "round")} is lost: ${names(lost)}. The models stay in the inventory.`,
+    lost.length > 0
+      && `The training of ${plural(lost.length, "round")} is lost: ${names(lost)}. The models stay in the inventory.`,
     live.length > 0 && `The round under way fails${updates ? `, with its ${plural(updates, "update")}` : ""}.`,
     `No rounds are given back: ${count(left)} of ${count(run.total_rounds)} ${left === 1 ? "is" : "are"} left.`,
     run.spec.privacy && `The privacy spent stays spent: ε = ${epsilon(run.epsilon ?? 0)}.`,

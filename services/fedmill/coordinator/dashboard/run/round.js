@@ -67,6 +67,7 @@ export class RoundPanel {
     const rows = this.#pager.pick(all);
     const joined = this.history.run.spec.mode === "async" ? all.filter(({ task }) => task).length : round.joined;
     const rejected = all.filter(({ standing }) => standing === "rejected").length;
+    const inAll = round.rejected > rejected && muted(` now, ${plural(round.rejected, "upload")} in all`);
     const unlisted = this.#absences.count - this.#absences.sites.length;
     const now = this.app.api.now();
     return card(`Round ${count(round.number)}`, [muted(this.#clock()), badge(state)],
@@ -75,7 +76,7 @@ export class RoundPanel {
           ["Joined", count(joined)],
           ["Uploaded", [count(round.accepted), muted(` of ${count(wanted)}`)]],
           needed < wanted && ["Needed", count(needed)],
-          ["Rejected", [count(rejected), round.rejected > rejected && muted(` now, ${plural(round.rejected, "upload")} in all`)]],
+          ["Rejected", [count(rejected), inAll]],
         ]),
         meter("Updates", round.accepted, wanted, { tone: toneOf(state), pending: round.ended_at ? 0 : joined }),
         phases(round),

@@ -41,8 +41,12 @@ export function metricCurves(history) {
   ];
 }
 
-export const measurementCurves = (history) =>
-  curves("", completed(history.rounds).map((round) => [round.number, round.measurements.figures]), rolledBack(history));
+/** The privacy spent stays spent, so its curve goes through the rounds that were rolled back too. */
+export function measurementCurves(history) {
+  const rows = completed(history.rounds).map((round) => [round.number, round.measurements.figures]);
+  return curves("", rows, rolledBack(history))
+    .map((curve) => (curve.name === "epsilon" ? { ...curve, branches: new Map() } : curve));
+}
 
 /** By their rounds: each version's parent, and the versions that `latest` does not descend from. */
 function rolledBack(history) {

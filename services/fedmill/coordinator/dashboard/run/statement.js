@@ -25,6 +25,7 @@ export class Statement {
     const statement = this.#statement;
     if (!statement) return loading();
     const paragraphs = (texts) => texts.filter(Boolean).map((text) => h("p", null, text));
+    const points = (texts) => h("ul.points", null, texts.map((text) => h("li", null, text)));
     const { unit, adjacency, covers } = statement;
     return h("div.stack", null,
       card("Guarantee", null, h("div.inset", null,
@@ -39,8 +40,8 @@ export class Statement {
           ["Secure aggregation", statement.secure ? "on" : "off"],
         ]),
         paragraphs([adjacency && `Adjacency: ${adjacency}`, covers && `It covers: ${covers}`, statement.ancestry]))),
-      card("Who is trusted", null, h("div.inset", null, paragraphs(statement.trusted))),
-      card("Outside the guarantee", null, h("div.inset", null, paragraphs(statement.outside))),
+      card("Who is trusted", null, h("div.inset", null, points(statement.trusted))),
+      card("Outside the guarantee", null, h("div.inset", null, points(statement.outside))),
       unit && this.#mechanisms(statement));
   }
 

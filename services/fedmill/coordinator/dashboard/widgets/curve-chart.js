@@ -136,7 +136,8 @@ function traces({ rounds, lines, branches }) {
     const mode = values.filter((value) => value !== null).length <= MOST_MARKERS ? "lines+markers" : "lines";
     const trace = (x, style) => ({ x, y: x.map((round) => byRound.get(round) ?? null), mode, hoverinfo: "none", ...style });
     return [
-      loose.length > 0 && trace(loose, { line: { color: ABANDONED, width: 1.5, dash: "dot" }, marker: { size, symbol: "circle-open" } }),
+      loose.length > 0
+        && trace(loose, { line: { color: ABANDONED, width: 1.5, dash: "dot" }, marker: { size, symbol: "circle-open" } }),
       trace(kept, { line: { color: COLOURS[index], width }, marker: { size }, connectgaps: true }),
     ].filter(Boolean);
   });

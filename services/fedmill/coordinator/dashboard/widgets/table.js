@@ -1,6 +1,7 @@
 // A table from a list of columns. On a phone each row becomes a block, in which a cell carries its column's title.
 
 import { h } from "../dom.js";
+import { NOTHING } from "../format.js";
 import { button } from "./blocks.js";
 import { icon } from "./icons.js";
 
@@ -14,8 +15,19 @@ export function table(columns, rows, keyOf, { rowClass = () => null, order } = {
     h("thead", null, h("tr", null, shown.map((column) => head(column, order)))),
     h("tbody", null, rows.map((row) =>
       h("tr", { key: keyOf(row), class: rowClass(row) },
-        shown.map(([title, cell, kind]) =>
-          h("td", { class: kind, "data-title": typeof title === "string" && title }, cell(row))))))));
+        shown.map((column) => cellOf(column, row)))))));
+}
+
+/** What a description shows as text. */
+function textOf(child) {
+  if (Array.isArray(child)) return child.map(textOf).join("");
+  if (child?.children) return child.props.class === "unseen" ? "" : textOf(child.children);
+  return child == null || child === false ? "" : String(child);
+}
+
+function cellOf([title, cell, kind], row) {
+  const content = cell(row);
+  return h("td", { class: kind, "data-title": textOf(title) || null, "data-blank": textOf(content) === NOTHING }, content);
 }
 
 function head([title, , kind, sortsBy], order) {
