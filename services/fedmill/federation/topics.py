@@ -11,9 +11,9 @@ def tasks_of(run: str) -> str:
     return f"run:{run}"
 
 
-def phases_of(run: str) -> str:
-    """A secure round of this run has closed a phase, or has ended."""
-    return f"phases:{run}"
+def phases_of(site: str) -> str:
+    """A secure round that holds this site's offer has gone on to another phase, or has ended."""
+    return f"phases:{site}"
 
 
 def token(name: str) -> str:

@@ -92,10 +92,7 @@ class Waiter:
 
     async def until(self, look: Callable[[Party], T | None]) -> T | Response:
         call = self._call
-        run, answer = await _read(call, self._uid, lambda party: (party.run.name, look(party)))
-        if answer is not None:
-            return answer
-        with self._wakeups.watch(topics.phases_of(run), topics.token(call.caller.name)) as signalled:
+        with self._wakeups.watch(topics.phases_of(call.site), topics.token(call.caller.name)) as signalled:
             while (answer := await _read(call, self._uid, look)) is None:
                 if not await should_look_again(
                     call, self._authenticator, self._wakeups, signalled, self._until

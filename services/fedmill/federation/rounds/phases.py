@@ -6,8 +6,9 @@ from enum import StrEnum
 from functools import lru_cache
 from operator import itemgetter
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, select
 
+from fedmill.federation import topics
 from fedmill.federation.lookup import layout_of, spec_of
 from fedmill.federation.rounds import absence, clock
 from fedmill.federation.spec.secure import Secure
@@ -19,6 +20,9 @@ from fedmill_client.wire.secure.encoding import Encoding
 from fedmill_client.wire.secure.terms import Terms
 
 _COMPUTING_KEYS = {"secure", "aggregator", "filters", "privacy", "frozen", "buffers", "auxiliary"}
+_PROGRESS = select(Offer.site, Offer.phase, Offer.withdrawn).where(
+    Offer.run_id == bindparam("run_id"), Offer.round == bindparam("round")
+)
 
 
 class Phase(StrEnum):
@@ -72,7 +76,12 @@ def past(round: Round, phase: Phase) -> ColumnElement[bool]:
 
 
 def sites_past(tx: Transaction, round: Round, phase: Phase) -> list[str]:
-    return sorted(tx.scalars(select(Offer.site).where(past(round, phase))))
+    return sorted(site for site, _, _ in _progress(tx, round, phase))
+
+
+def wake_sites(tx: Transaction, round: Round) -> None:
+    for site in sites_past(tx, round, Phase.OFFER):
+        tx.signal(topics.phases_of(site))
 
 
 def offer_messages(tx: Transaction, round: Round) -> list[Json]:
@@ -106,8 +115,8 @@ def encoding(tx: Transaction, run: Run, round: Round) -> Encoding:
 
 def standing(tx: Transaction, run: Run, round: Round) -> Standing:
     phase = Phase(str(round.phase))
-    rows = tx.execute(select(Offer.site, Offer.phase, Offer.withdrawn).where(past(round, phase.entry))).all()
-    silent = {row.site: row.withdrawn for row in rows if row.phase != phase}
+    rows = _progress(tx, round, phase.entry)
+    silent = {site: withdrawn for site, last, withdrawn in rows if last != phase}
     absent = absence.among(tx, run, silent) if silent else ()
     gone = {site for site, withdrawn in silent.items() if withdrawn or site in absent}
     return Standing(len(rows) - len(silent), sorted(silent.keys() - gone), sorted(gone))
@@ -125,3 +134,9 @@ def needed(round: Round) -> int:
 def start_wait(run: Run, round: Round) -> None:
     """After the offers, ``grace_at`` is when the present phase stops waiting."""
     round.overdue, round.grace_at = False, clock.time_of(run) + timedelta(seconds=settings_of(run).wait)
+
+
+def _progress(tx: Transaction, round: Round, since: Phase) -> list[tuple[str, str, bool]]:
+    """Each site that has come so far, the last phase in which it answered, and whether it has withdrawn."""
+    rows, wanted = tx.execute(_PROGRESS, {"run_id": round.run_id, "round": round.number}), since.onward
+    return [(row.site, row.phase, row.withdrawn) for row in rows if row.phase in wanted]

@@ -7,8 +7,7 @@ from sqlalchemy import update
 from fedmill.federation import events, queue, topics
 from fedmill.federation.lookup import spec_of
 from fedmill.federation.privacy import accounts
-from fedmill.federation.rounds import attendance, sampling, scheduling
-from fedmill.federation.rounds.phases import Phase
+from fedmill.federation.rounds import attendance, phases, sampling, scheduling
 from fedmill.federation.states import RoundState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Job, Round, Run, Update, now
@@ -32,7 +31,7 @@ def open_next(tx: Transaction, run: Run) -> Round:
         config=config,
     )
     if spec.secure:
-        round.secure_id, round.phase = secrets.token_hex(ROUND_ID_BYTES), Phase.OFFER
+        round.secure_id, round.phase = secrets.token_hex(ROUND_ID_BYTES), phases.Phase.OFFER
     tx.add(round)
     tx.flush()
     sampling.draw(tx, run, round)
@@ -49,7 +48,7 @@ def end(tx: Transaction, run: Run, round: Round, state: RoundState) -> None:
     run.bytes_downloaded += round.bytes_downloaded
     queue.remove(tx, Job.run_id == run.id, Job.round == round.number)
     if round.phase:
-        tx.signal(topics.phases_of(run.name))
+        phases.wake_sites(tx, round)
 
 
 def fail(tx: Transaction, run: Run, round: Round, reason: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from fedmill.federation import events
 from fedmill.federation.lookup import spec_of
@@ -23,6 +23,12 @@ from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Json, Offer, Round, Run, Task, now
 from fedmill_client.errors import AlreadyAnswered, Conflict, Invalid, TooLate
 from fedmill_client.wire.secure import crypto, messages
+
+_ROUND_AND_OFFER = (
+    select(Round, Offer)
+    .outerjoin(Offer, Offer.task_id == bindparam("task_id"))
+    .where(Round.run_id == bindparam("run_id"), Round.number == bindparam("round"))
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,9 @@ class Party:
             raise Conflict(f"run {run.name!r} is not secure, so its rounds have no phases")
         if task.kind == TaskKind.EVALUATE:
             raise Conflict("the task's kind is evaluate, so its answer is a report (task.report)")
-        return cls(tx, run, tx.get_one(Round, (run.id, task.round)), task, tx.get(Offer, task.id))
+        key = {"task_id": task.id, "run_id": run.id, "round": task.round}
+        round, offer = tx.execute(_ROUND_AND_OFFER, key).one()
+        return cls(tx, run, round, task, offer)
 
     def has_sent(self, phase: Phase) -> bool:
         return self.offer is not None and self.offer.phase in phase.onward

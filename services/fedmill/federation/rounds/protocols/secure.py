@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import select, update
 
-from fedmill.federation import events, topics
+from fedmill.federation import events
 from fedmill.federation.closing import close_tasks
 from fedmill.federation.rounds import clock, phases
 from fedmill.federation.rounds.phases import Phase
@@ -74,7 +74,6 @@ class Secure(Synchronous):
 
     def close(self, tx: Transaction, run: Run, round: Round) -> None:
         phase = Phase(str(round.phase))
-        tx.signal(topics.phases_of(run.name))
         if phase is Phase.REVEAL:
             round.overdue, round.grace_at = False, None
             super().close(tx, run, round)
@@ -86,6 +85,7 @@ class Secure(Synchronous):
         elif not phase.closes_at_threshold:
             _leave_behind(tx, run, round, phase)
         round.phase = phase.onward[1]
+        phases.wake_sites(tx, round)
         phases.start_wait(run, round)
 
 
