@@ -43,7 +43,7 @@ def things_that_exist(stack, operation):
     if "initial" in operation.path:
         run = stack.admin.runs.create({"name": f"{run.name}-bare", "rounds": 1, "sites": ["a"]})
     name = stack.admin.tokens.create(run.name, "viewer").name if "tokens" in operation.path else "v1"
-    return {"run": run.name, "id": task.id, "name": name, "number": 1, "alias": "production"}
+    return {"run": run.name, "id": task.id, "name": name, "number": 1, "alias": "production", "site": "a"}
 
 
 @pytest.mark.parametrize(

@@ -64,9 +64,12 @@ def show(installation, users, request):
 
 
 def _timeless(record):
-    """``waiting_for`` counts down to a deadline."""
+    """``waiting_for`` counts down to a deadline, and by now a site that was training has long been silent."""
     if record.get("waiting_for"):
-        record["waiting_for"] = re.sub(r"[\d,]+ min\b", "… min", record["waiting_for"])
+        text = re.sub(r"[\d,]+ min\b", "… min", record["waiting_for"])
+        for silent, training in (("has", "is"), ("have", "are")):
+            text = text.replace(f"{silent} been silent for … min", f"{training} training")
+        record["waiting_for"] = text
     return record
 
 
