@@ -188,6 +188,16 @@ def test_downloads_and_refused_changes_are_on_record_within_bounds(world):
     assert (len(tries), tries[-1].run, tries[-1].project) == (100, None, "trail")
 
 
+def test_a_copy_into_another_project_is_on_the_sources_record(world):
+    stack = world.stack
+    source, copy = stack.new_run(start=False), {"name": "copy", "rounds": 1, "sites": ["a"]}
+    stack.admin.projects.create("copies", "*")
+    stack.admin.runs.create(copy | {"project": "copies"})
+    stack.http.post("/v1/runs/copy/models/initial", json={"run": source.name}).raise_for_status()
+    last = list(source.events())[-1]
+    assert (last.kind, last.actor, last.detail["model"]) == ("model.downloaded", "admin", "v0")
+
+
 def test_deleting_a_project_revokes_its_tokens_and_leaves_its_namesake_nothing(stack):
     admin = stack.admin
     admin.projects.create("gone", ["a", "b"])

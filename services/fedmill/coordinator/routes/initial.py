@@ -14,6 +14,7 @@ from fedmill.coordinator.joining import Join, Transact
 from fedmill.coordinator.parameters import FILE_BODY, Body, JoinWait, PartCount, RunName, Sha256
 from fedmill.coordinator.routes import side_files
 from fedmill.coordinator.routes.parts import add_routes, of_run
+from fedmill.federation.access import trail
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import layout_of, spec_of
 from fedmill.federation.models import downloads, inventory
@@ -55,6 +56,7 @@ async def copy_initial_model(
     source = await call.read_run(body.run, lambda tx, row: downloads.locate(tx, row, body.model, call.caller))
     of_source = await call.read_run(body.run, lambda _, row: (spec_of(row), layout_of(row)))
     admission.admit_copy(await call.read_run(run, lambda _, row: spec_of(row)), *of_source)
+    await call.write_run(body.run, lambda tx, row: trail.note_download(tx, row, source.model, source.sha256))
     chunks = parts.joined(call.database.store, [source.blob])
     origin = {"run": body.run, "model": source.model}
     model = await _receive(call, settings.max_model_bytes, run, response, source.sha256, chunks, origin)
