@@ -173,3 +173,12 @@ def test_steps_that_never_left_are_declared_unless_the_weights_were_replaced(
         site.train(*site.make_private(task, *parts, max_grad_norm=1.0))
     assert task.submit(site.net, examples=400).accepted
     assert sum(one["steps"] for one in run.privacy().mechanisms) == declared
+
+
+def test_steps_that_a_spent_budget_has_stopped_are_declared_in_the_next_run(embedded, site):
+    for epochs, accepted in ((2, False), (1, True)):
+        run = embedded.new_run(site.net, rounds=1 + accepted, privacy=by_record(8 if accepted else 1))
+        (task := embedded.task(run, "a")).load_into(site.net)
+        site.train(*site.make_private(task, *site.parts, max_grad_norm=1.0), epochs=epochs)
+        assert task.submit(site.net, examples=400).accepted == accepted
+    assert sum(one["steps"] for one in run.privacy().mechanisms) == 30

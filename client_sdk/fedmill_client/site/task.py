@@ -116,11 +116,17 @@ class Task(PersonalModel, TaskFields):
             selector = Selector(self._backend.never_send, self._warned)
             chosen = selector.update(self, weights, delta, self.weights, names, auxiliary)
             update = Update(chosen, delta, outgoing)
-            return self._backend.update(self, update, self._to_keep(weights, delta, site_state))
+            kept = self._to_keep(weights, delta, site_state)
+            try:
+                receipt = self._backend.update(self, update, kept)
+            except (TooLate, AlreadyAnswered):
+                # Unlike one that the budget has stopped, such an update was charged.
+                self._recording.is_declared = True
+                raise
+            self._recording.is_declared = True
+            return receipt
 
-        receipt = self._answer(send)
-        self._recording.is_declared = True
-        return receipt
+        return self._answer(send)
 
     def report(
         self,
