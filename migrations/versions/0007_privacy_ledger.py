@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.Column("delta", sa.Double(), nullable=True),
         sa.Column("steps", sa.JSON(), nullable=False),
         sa.Column("undeclared", sa.BigInteger(), nullable=False),
+        sa.Column("has_auxiliary", sa.Boolean(), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("deleted_at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_ledger_entries"),

@@ -2,8 +2,10 @@
 
 import pytest
 
-from fedmill_client.errors import NotFound
+from fedmill_client.errors import NotFound, PolicyError
+from fedmill_client.privacy.accounting import rounded_up
 from tests.privacy.reference import STEPS, assert_agrees, by_record, new_sites, rounds, times
+from tests.support.files import w
 
 
 def by_site(multiplier):
@@ -73,6 +75,7 @@ def test_epsilon_total_composes_the_ancestry_even_once_that_is_deleted(stack):
     assert_agrees(third.refresh().epsilon, [rounds(4, 1)])
     assert_agrees(third.epsilon_total, [rounds(2, 1), rounds(3, 1), rounds(4, 1)])
     assert third.privacy().ancestors == [second.name, first.name]
+    assert_agrees(third.epsilon_total, third.privacy().mechanisms_total)
 
 
 @pytest.mark.long
@@ -81,6 +84,8 @@ def test_records_compose_site_by_site_over_the_ancestry(stack):
     second = trained(stack, ["b"], by_record(), first.model(), times(2))
     assert_agrees(second.epsilon, [times(2)])
     assert_agrees(second.epsilon_total, [times(3)])
+    assert second.privacy().mechanisms_total == [times(3)]
+    assert f"ancestors' training, ε = {rounded_up(second.epsilon_total):g}." in second.privacy().guarantee
     third = trained(stack, ["b"], by_record(), second.model(), times(2))
     assert_agrees(third.epsilon_total, [times(4)])
 
@@ -96,5 +101,27 @@ def test_an_ancestor_without_the_guarantee_is_named_to_every_descendant(embedded
         assert (run.epsilon_total, run.privacy().epsilon_total) == (None, None)
         assert gap in run.ancestry_gap
         assert gap in run.privacy().ancestry
+        assert gap in run.privacy().guarantee
     untrained = trained(embedded, ["a"], by_record(), first.model("v0"))
     assert (untrained.epsilon_total, untrained.ancestry_gap) == (untrained.epsilon, None)
+
+
+def test_auxiliary_tensors_take_no_noise_and_nothing_says_otherwise(embedded, tmp_path):
+    (site,), model = new_sites(1), w(0) | {"c": w(0)["w"]}
+    keys = {"sites": [site], "privacy": by_record(), "auxiliary": ["c"]}
+    run = embedded.new_run(model, **keys)
+    with pytest.raises(PolicyError, match="auxiliary tensors"):
+        embedded.site(site, policy={"privacy": by_record()}, state_dir=tmp_path).next_task(run.name)
+    embedded.task(run, site).submit(model, examples=1, dp_steps=STEPS)
+    assert "holds only if" in run.wait(60).privacy().guarantee
+    assert "auxiliary tensors" in embedded.new_run(run.model(), **keys).ancestry_gap
+    run.delete()
+    ledger = embedded.admin.sites.privacy(site)
+    assert (ledger.runs_without_guarantee, ledger.totals["record"]["mechanisms"]) == (1, [STEPS])
+
+
+def test_a_private_model_that_is_exported_and_uploaded_keeps_its_ancestry(embedded, tmp_path):
+    first = trained(embedded, ["a"], by_site(2))
+    first.model().save(file := tmp_path / "export.safetensors")
+    second = embedded.new_run(file, sites=["a"], privacy=by_site(2))
+    assert (second.privacy().ancestors, second.epsilon_total) == ([first.name], pytest.approx(first.epsilon))

@@ -44,12 +44,14 @@ def privacy(session: Session, name: RunName) -> None:
         Column("SAMPLE RATE", lambda row: repr(row["sample_rate"]), right=True),
         Column("STEPS", lambda row: row["steps"], right=True),
     ]
+    in_all = statement.mechanisms_total if statement.ancestors else []
     session.show(
         statement,
         facts(overview),
         *section("Who is trusted", _bullets(statement.trusted)),
         *section("Outside the guarantee", _bullets(statement.outside)),
         *section("Mechanisms", Table(columns, rows)),
+        *(section("Mechanisms of the total", Table(columns[2:], in_all)) if in_all else ()),
     )
 
 
@@ -84,7 +86,8 @@ def epsilon(value: float | None) -> str | None:
 
 def _note(run: Mapping[str, Any]) -> str:
     unknown = run["undeclared"] and f"{cells.count(run['undeclared'], 'refused upload')} with unknown steps"
-    return "; ".join(filter(None, [run["deleted_at"] and "deleted", unknown]))
+    exposed = run["unit"] and not run["private"] and "auxiliary tensors left with no noise"
+    return "; ".join(filter(None, [run["deleted_at"] and "deleted", exposed, unknown]))
 
 
 def _bullets(sentences: Sequence[str]) -> Table:

@@ -60,6 +60,8 @@ class PrivacyRule(Rule):
             return "the site cannot keep its privacy account; install fedmill[privacy] there"
         if self.unit is None:
             return None
+        if terms.spec.get("auxiliary"):
+            return "the run has auxiliary tensors, which would leave with no noise"
         privacy = terms.spec["privacy"]
         if privacy["delta"] > self.delta:
             return f"the run's delta is {privacy['delta']:g}, and the site allows {self.delta:g}"

@@ -11,10 +11,23 @@ from fedmill.federation.privacy import accounts
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Json, Model, Run, SiteAccount
 from fedmill_client.privacy import accounting
-from fedmill_client.privacy.steps import from_json, merged, to_json
+from fedmill_client.privacy.steps import History, Steps, from_json, merged, to_json
 
 MOST_NAMED = 100
 _FOREIGN = "a run of another project"
+
+
+def recognise(tx: Transaction, run: Run, sha256: str) -> Json | None:
+    """The origin of a private run's uploaded model, if that is the export of a private run in its project."""
+    if spec_of(run).privacy is None:
+        return None
+    alike = select(Run, Model.name).where(
+        Run.project == run.project, Model.run_id == Run.id, Model.parent.is_not(None), Model.sha256 == sha256
+    )
+    for source, model in tx.execute(alike.order_by(Model.id).limit(MOST_NAMED)).all():
+        if spec_of(source).privacy:
+            return {"run": source.name, "model": model}
+    return None
 
 
 def inherit(tx: Transaction, run: Run, origin: Json, sha256: str) -> None:
@@ -35,6 +48,8 @@ def inherit(tx: Transaction, run: Run, origin: Json, sha256: str) -> None:
         gap = "an ancestor was not private"
     elif own and own.unit != theirs.unit:
         gap = gap or f"an ancestor's unit of privacy was the {theirs.unit}"
+    elif spec_of(source).auxiliary:
+        gap = gap or "an ancestor had auxiliary tensors, which take no noise"
     precision = earlier["precision"] + accounting.precision(accounts.history(source))
     run.ancestry = {"runs": names, "gap": gap, "precision": precision}
     if (privacy := spec_of(run).record_privacy) and not gap:
@@ -49,6 +64,14 @@ def inherit(tx: Transaction, run: Run, origin: Json, sha256: str) -> None:
 def gap(run: Run) -> str | None:
     """Why a private run has no ``epsilon_total``."""
     return run.ancestry["gap"] if spec_of(run).privacy and run.ancestry else None
+
+
+def history(run: Run, account: SiteAccount | None) -> History:
+    """What is charged to a site over the run and its ancestors. Their unsampled releases come as one."""
+    inherited = from_json(account.inherited if account else None)
+    if spec_of(run).site_privacy and run.ancestry and run.ancestry["precision"]:
+        inherited = (Steps(run.ancestry["precision"] ** -0.5, 1.0, 1),)
+    return merged(inherited, accounts.history(run, account))
 
 
 def epsilon_total(tx: Transaction, run: Run) -> float | None:

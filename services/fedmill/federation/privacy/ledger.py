@@ -52,5 +52,6 @@ def _entry(run: Run, site: str, account: SiteAccount | None) -> LedgerEntry:
         delta=privacy and privacy.delta,
         steps=to_json(accounts.history(run, account)),
         undeclared=account.undeclared if account else 0,
+        has_auxiliary=bool(spec_of(run).auxiliary),
         created_at=run.created_at,
     )

@@ -74,8 +74,8 @@ def set_initial(tx: Transaction, run: Run, upload: Upload, origin: Json | None =
     model = Model(sha256=upload.sha256, size=upload.blob.size, blob=tx.adopt(upload.blob), origin=origin)
     inventory.add_version(tx, run, model)
     parts.drop(tx, run.id, parts.INITIAL)
-    if origin:
-        ancestry.inherit(tx, run, origin, model.sha256)
+    if source := origin or ancestry.recognise(tx, run, model.sha256):
+        ancestry.inherit(tx, run, source, model.sha256)
     events.record(tx, run, "model.added", model=model.name, sha256=model.sha256, origin=origin)
     return model, True
 

@@ -33,7 +33,7 @@ class LedgerRun(View):
     run: RunName
     project: ProjectName
     private: bool
-    """If false, the run used the site's data with no guarantee."""
+    """If false, the run used the site's data with no guarantee, or had auxiliary tensors beside one."""
     unit: Unit | None
     epsilon: float | None
     delta: float | None
@@ -84,9 +84,8 @@ def show(site: str, project: str | None, entries: list[tables.LedgerEntry]) -> L
     for entry in entries:
         history = from_json(entry.steps)
         epsilon = accounting.epsilon(history, entry.delta) if entry.delta else None
-        runs.append(
-            LedgerRun.of(entry, private=epsilon is not None, epsilon=epsilon, mechanisms=mechanisms(history))
-        )
+        private = epsilon is not None and not entry.has_auxiliary
+        runs.append(LedgerRun.of(entry, private=private, epsilon=epsilon, mechanisms=mechanisms(history)))
     totals: dict[Unit, Total] = {}
     for unit in sorted({run.unit for run in runs if run.unit}):
         its = [entry for entry in entries if entry.unit == unit]

@@ -69,6 +69,8 @@ class Statement(View):
     """What left the sites, or was made of it, outside the guarantee."""
     mechanisms: list[Mechanism]
     """Those from which `epsilon` follows. Under the unit record they are the worst site's."""
+    mechanisms_total: list[Mechanism]
+    """Those from which `epsilon_total` follows. Under the unit site, the ancestors' releases come as one."""
     clip_norm: float | str | None
     sites: list[SiteSpending]
     """Under the unit record, each site's own account."""
@@ -84,12 +86,13 @@ def show(tx: Transaction, run: tables.Run) -> Statement:
         epsilon = worst.epsilon if worst else accounting.epsilon(history, privacy.delta)
     unit = privacy.unit if privacy else None
     total = ancestry.epsilon_total(tx, run)
+    worst_in_all = max(rows, key=lambda row: row.epsilon_total, default=None)
     return Statement(
         run=run.name,
         project=run.project,
         state=RunState(run.state),
         unit=unit,
-        guarantee=_guarantee(spec, epsilon),
+        guarantee=_guarantee(spec, epsilon, total if run.ancestry else None, gap),
         adjacency=_ADJACENCY.get(unit or ""),
         covers=_COVERED.get(unit or ""),
         epsilon=epsilon,
@@ -102,6 +105,7 @@ def show(tx: Transaction, run: tables.Run) -> Statement:
         trusted=list(_trusted(spec)),
         outside=list(_outside(tx, run, sum(row.undeclared for row in rows))),
         mechanisms=mechanisms(history),
+        mechanisms_total=[] if gap else mechanisms(ancestry.history(run, worst_in_all)),
         clip_norm=spec.site_privacy.clip_norm if spec.site_privacy else None,
         sites=[
             SiteSpending.of(
@@ -116,18 +120,28 @@ def show(tx: Transaction, run: tables.Run) -> Statement:
     )
 
 
-def _guarantee(spec: Spec, epsilon: float | None) -> str:
+def _guarantee(spec: Spec, epsilon: float | None, total: float | None, gap: str | None) -> str:
+    """It may be quoted alone, so it names whatever makes its ε less than the whole truth about the models."""
     if spec.privacy is None or epsilon is None:
         return "This run has no differential privacy."
-    return (
+    text = (
         f"So far this run is (ε, δ)-differentially private for each {spec.privacy.unit}, with "
         f"ε = {accounting.rounded_up(epsilon):g} and δ = {spec.privacy.delta:g}."
     )
+    if spec.auxiliary:
+        text += " That holds only if the sites make the auxiliary tensors from what DP-SGD has released."
+    if gap:
+        text += f" Its models have no such guarantee, since {gap}."
+    elif total is not None:
+        text += (
+            f" For its models, which also hold its ancestors' training, ε = {accounting.rounded_up(total):g}."
+        )
+    return text
 
 
 def _ancestry(run: tables.Run, gap: str | None) -> str:
     if run.ancestry is None:
-        return "The initial model was not trained by another run here. What it already held of the data is not counted."
+        return "The initial model is from no known run. What it already held of the data is not counted."
     source = f"The initial model comes from {listing(run.ancestry['runs']) or 'another run'}"
     if gap:
         return f"{source}. There is no guarantee over the ancestry, since {gap}."
@@ -155,7 +169,7 @@ def _outside(tx: Transaction, run: tables.Run, undeclared: int) -> Iterator[str]
     if spec.privacy is None:
         yield "All that the sites sent, and every model."
         return
-    yield "Which sites took part and when, and each update's exact count of examples."
+    yield "Which sites took part and when, and each update's exact count of examples, which may weigh it in a model."
     newest = select(tables.Round.tally).where(tables.Round.run_id == run.id, tables.Round.accepted > 0)
     names = listing(tx.scalar(newest.order_by(tables.Round.number.desc()).limit(1)) or {}, 10)
     yield f"The updates' metrics and extras{f' (the latest metrics: {names})' if names else ''}."

@@ -41,6 +41,8 @@ class LedgerEntry(Table):
     delta: Mapped[float | None]
     steps: Mapped[list[Json]] = mapped_column(JSON)
     undeclared: Mapped[Count]
+    has_auxiliary: Mapped[bool | None]
+    """If so, tensors that `steps` do not cover have left too."""
     created_at: Mapped[datetime]
     """The run's."""
     deleted_at: Mapped[datetime]
