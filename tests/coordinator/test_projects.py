@@ -202,7 +202,9 @@ def test_deleting_a_project_revokes_its_tokens_and_leaves_its_namesake_nothing(s
     admin = stack.admin
     admin.projects.create("gone", ["a", "b"])
     lead = stack.client(admin.tokens.create("gone-lead", "lead", project="gone").token)
-    run = lead.runs.create({"name": "gone-run", "rounds": 1, "sites": "*"})
+    run = lead.runs.create({"name": "gone-run", "rounds": 1, "sites": "*"}, w(0, 0))
+    stack.play(run.start(), {"a": [1, 1], "b": [1, 1]})
+    assert sum(worker.jobs_done for worker in lead.workers()) == 1
     with pytest.raises(Conflict, match="delete gone-run first"):
         admin.projects.delete("gone")
     run.delete()
@@ -217,6 +219,7 @@ def test_deleting_a_project_revokes_its_tokens_and_leaves_its_namesake_nothing(s
         admin.tokens.rotate("gone-lead")
     heir = stack.client(admin.tokens.create("heir", "lead", project="gone").token)
     assert [event.kind for event in heir.events()] == ["project.created"]
+    assert sum(worker.jobs_done for worker in heir.workers()) == 0
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Literal
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 
-from fedmill.federation import events
+from fedmill.federation import events, workers
 from fedmill.federation.access import projects, tokens
 from fedmill.federation.names import listing
 from fedmill.federation.runs import membership
@@ -53,6 +53,7 @@ def remove(tx: Transaction, name: str) -> None:
     for token in tokens.of_project(tx, name):
         tokens.revoke(tx, token)
     events.record_for_project(tx, name, "project.deleted", name=name)
+    workers.forget(tx, name)
     tx.delete(project)
     tx.flush()
     for table in Table.metadata.sorted_tables:

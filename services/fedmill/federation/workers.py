@@ -44,6 +44,13 @@ def totals(worker: Worker, project: str | None) -> Totals:
     return Totals(*(worker.by_project or {}).get(project, ()))
 
 
+def forget(tx: Transaction, project: str) -> None:
+    for worker in tx.scalars(select(Worker).order_by(Worker.id).with_for_update()):
+        worker.by_project = {
+            name: part for name, part in (worker.by_project or {}).items() if name != project
+        }
+
+
 def sign_off(tx: Transaction, name: str) -> None:
     tx.execute(delete(Worker).where(Worker.name == name))
 
