@@ -97,6 +97,7 @@ def agreed(kind, other):
 def offer_of(site):
     listed = re.search(r"`fields` is an object of the task's (.*?), with null", PAGE, re.DOTALL)[1]
     fields = {name: TASK.get(name) for name in re.findall(r"`(\w+)`", listed)}
+    order = re.findall(r'"(\w+)":', json.dumps(list(fields.values())))
     public = {
         kind: key(site, kind).public_key().public_bytes_raw().hex() for kind in ("identity", "box", "mask")
     }
@@ -108,7 +109,7 @@ def offer_of(site):
         "mask_key": public["mask"],
         "seed_hash": hashed("seed", secret(site, "seed").hex()),
         "exponents": {"weights": math.floor(math.log2(max(map(abs, DELTAS[site]["w"])))) + 1},
-        "context": hashed("context", fields, None, VECTORS["layout"]),
+        "context": hashed("context", fields, None, VECTORS["layout"], order),
     }
     return offer | {"signature": key(site, "identity").sign(label("offer", offer)).hex()}
 

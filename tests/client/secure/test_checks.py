@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fedmill.federation.views import tasks as views
 from fedmill_client import PolicyError
 from fedmill_client.errors import Invalid
 from fedmill_client.site import audit
 from fedmill_client.site.outgoing import Outgoing, Update
 from fedmill_client.site.secure.steps import Participant
 from fedmill_client.wire.secure import crypto
-from fedmill_client.wire.secure.messages import Offer, Offers
+from fedmill_client.wire.secure.messages import CONTEXT_FIELDS, Offer, Offers
 from tests.support.mock_coordinator import IDENTITIES, MESSAGES, MODEL, OTHERS, UPDATE
 from tests.support.secure_rounds import SPEC, Site
 
@@ -165,13 +166,39 @@ def test_an_offer_that_weighs_less_than_nothing(mock, stops):
         {"frozen": ["*"]},
         {"data": {"uri": "file:a.csv", "transform": "blank"}},
         {"request": {"step": 2}},
+        {"model": "v9"},
+        {"analysis_id": "0" * 32},
+        {"contract": {"metrics": {}}},
     ],
-    ids=["replayed", "model", "clip", "threshold", "config", "schedule", "frozen", "data", "request"],
+    ids=lambda changes: next(iter(changes)),
 )
 def test_another_site_was_given_something_else(mock, stops, changes):
     round = mock.serve()
     round.sites["bodo"] = round.site("bodo", **changes)
     stops(round, "offer", "than this site's was given to bodo")
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda fields: {"data": {"uri": "file:a.csv", "type": fields}},
+        lambda fields: {"config": {"weights": fields}},
+        lambda fields: {"request": {"steps": [fields]}},
+    ],
+    ids=["data", "config", "request"],
+)
+def test_another_site_was_given_the_same_keys_in_another_order(mock, stops, place):
+    """One site's salaries would be added to the others' flags, and could be read off the sum."""
+    round = mock.serve(**place({"salary": {"dtype": "float64"}, "flag": {"dtype": "float64"}}))
+    round.sites["bodo"] = round.site(
+        "bodo", **place({"flag": {"dtype": "float64"}, "salary": {"dtype": "float64"}})
+    )
+    stops(round, "offer", "than this site's was given to bodo")
+
+
+def test_the_context_leaves_out_only_what_differs_between_honest_sites():
+    own = {"id", "state", "site", "deadline", "last_counted", "last_accepted", "dp_steps_spent", "data"}
+    assert views.Task.model_fields.keys() - own == set(CONTEXT_FIELDS)
 
 
 def test_another_site_has_other_tensors(mock, stops):

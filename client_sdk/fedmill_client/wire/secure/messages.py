@@ -17,8 +17,9 @@ SCALED_GROUPS = ("weights", "float64", "buffers", "auxiliary")
 """The groups of tensors for each of which an offer can have an exponent."""
 EXPONENTS = range(-1100, 1025)
 CONTEXT_FIELDS = (
-    *("secure_round", "kind", "run", "run_id", "round", "rounds", "completed_rounds", "model_sha256"),
-    *("spec", "config", "frozen", "local", "buffers", "request"),
+    *("secure_round", "kind", "project", "run", "run_id", "round", "rounds", "completed_rounds"),
+    *("model", "model_sha256", "model_size", "spec", "config", "frozen", "local", "buffers"),
+    *("compression", "contract", "analysis_id", "request"),
 )
 """Whatever a site's code may go by. A coordinator could silence a site through any that it alone was given."""
 
@@ -31,7 +32,19 @@ def threshold(offers: int, min_sites: int, colluders: int) -> int:
 def context(task: Mapping[str, Any], layout: Layout) -> str:
     """The digest of all that must be the same at every site. ``layout`` is that of the tensors that are sent."""
     data = task.get("data") and {key: value for key, value in task["data"].items() if key != "uri"}
-    return digest("context", {name: task.get(name) for name in CONTEXT_FIELDS}, data, layout)
+    shared = {name: task.get(name) for name in CONTEXT_FIELDS}
+    return digest("context", shared, data, layout, list(_keys_in_order([*shared.values(), data])))
+
+
+def _keys_in_order(value: Any) -> Iterator[str]:
+    """A digest sorts keys, but a site goes by their order: that of the data's fields is that of its columns."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield key
+            yield from _keys_in_order(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _keys_in_order(item)
 
 
 def seed_hash(seed: bytes) -> str:
