@@ -20,7 +20,7 @@ class _Keystream:
     def signed(self, count: int) -> NDArray[np.float64]:
         """Up to ``_BLOCK`` values that are uniform from −1 to 1, each made of 64 bits."""
         words = np.frombuffer(self._cipher.update(_ZEROS[: 8 * count]), np.int64)
-        return words * 2.0**-63
+        return np.asarray(words * 2.0**-63, np.float64)
 
 
 def gaussian(count: int, deviation: float) -> NDArray[np.float64]:

@@ -86,7 +86,7 @@ def epsilon(value: float | None) -> str | None:
 
 def _note(run: Mapping[str, Any]) -> str:
     unknown = run["undeclared"] and f"{cells.count(run['undeclared'], 'refused upload')} with unknown steps"
-    exposed = run["unit"] and not run["private"] and "auxiliary tensors left with no noise"
+    exposed = "auxiliary tensors left with no noise" if run["unit"] and not run["private"] else None
     return "; ".join(filter(None, [run["deleted_at"] and "deleted", exposed, unknown]))
 
 

@@ -87,12 +87,12 @@ class Privacy(BaseModel):
             raise InvalidSpec("privacy.noise_multiplier: auto needs the rounds of a run; give a number here")
         return self.noise_multiplier
 
-    def calibrated(self, rounds: int) -> Self:
+    def calibrated(self, rounds: int) -> "Privacy":
         """With a number in place of ``auto``."""
         if self.noise_multiplier != "auto":
             return self
 
-        def with_noise(multiplier: float | None) -> Self:
+        def with_noise(multiplier: float | None) -> "Privacy":
             return self.model_copy(update={"noise_multiplier": multiplier})
 
         least = accounting.least_multiplier(lambda one: with_noise(one).affords(rounds), digits=5)
