@@ -172,11 +172,13 @@ def test_a_site_that_withdraws_or_declines_is_not_waited_for(embedded):
     )
 
 
-def test_a_site_that_has_withdrawn_gets_no_second_task_in_the_round(embedded):
+def test_a_withdrawn_offer_does_not_fill_the_quorum_and_its_site_gets_no_second_task(embedded):
     run = secure_run(embedded, THREE)
-    (a,) = enter(embedded, run, {"a": [1, 2]})
+    a, *others = enter(embedded, run, {site: [1, 2] for site in "abc"})
     send([a], "offer")
     a.put("withdrawal", {"reason": "the policy has changed"})
+    send(others, "offer")
+    assert run.round(1).secure["phase"] == "offer"
     assert a.http.post(f"/v1/runs/{run.name}/tasks?supports=secure").status_code == 204
 
 

@@ -203,6 +203,7 @@ def accept_withdrawal(party: Party, reason: str, shard_bytes: int) -> None:
     task.failure, task.failed_at, task.failures = failure, now(), task.failures + 1
     events.record(party.tx, party.run, "offer.withdrawn", round=offer.round, site=offer.site, reason=reason)
     if party.round.state == RoundState.OPEN:
+        protocol_of(party.run).on_left(party.tx, party.run, party.round, [offer.site])
         _move_on(party, shard_bytes)
 
 
