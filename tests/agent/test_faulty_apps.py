@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 
+from fedmill_client.errors import Invalid
+from fedmill_client.site.outgoing import Outgoing
 from tests.agent.apps.notes import SECRET
 from tests.agent.sites import APPS, final, has_ended
 from tests.support.processes import wait_until
@@ -129,3 +131,9 @@ def test_nothing_leaves_while_the_audit_cannot_be_written(site):
     assert "audit.jsonl" in ending["details"]
     assert site.log().count("begun") == 1
     assert [(task.state, task.failures) for task in run.tasks(1)] == [("open", 0)]
+
+
+@pytest.mark.parametrize("metadata", [{"note": "patient 17"}, {"dp_steps": "patient 17"}])
+def test_a_handlers_metadata_cannot_carry_what_the_policy_does_not_screen(metadata):
+    with pytest.raises(Invalid, match=next(iter(metadata))):
+        Outgoing.checked({"kind": "update", "examples": 30, "metadata": metadata})

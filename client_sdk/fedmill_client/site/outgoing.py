@@ -8,6 +8,7 @@ from dataclasses import field as dataclass_field
 from typing import Any, Literal, Self
 
 from fedmill_client.errors import Invalid
+from fedmill_client.privacy import steps
 from fedmill_client.records import Json
 from fedmill_client.wire import forms
 from fedmill_client.wire.metrics import check_metrics
@@ -40,6 +41,10 @@ class Outgoing:
         forms.check(extras, "extras")
         if kind not in ("update", "report") or forms.form(extras) != "dict" or not isinstance(metadata, dict):
             raise Invalid("an answer must be an update or a report, whose extras and metadata are objects")
+        # No key of the policy screens metadata, so it may hold only the numbers that `submit` puts there.
+        if others := [key for key in metadata if key != "dp_steps"]:
+            raise Invalid(f"an answer's metadata cannot have the key {others[0]!r:.80}; use extras")
+        metadata = {key: steps.to_json(steps.declared(value)) for key, value in metadata.items()}
         examples, metrics = count(document.get("examples")), check_metrics(document.get("metrics", {}))
         return cls(kind, examples, metrics, extras, document.get("share") is True, metadata)
 
