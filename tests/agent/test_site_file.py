@@ -108,9 +108,19 @@ def test_half_of_a_file_that_is_being_saved_is_never_in_force(read, tmp_path, mo
     (tmp_path / "oslo.token").write_text("abc")
     changes = []
     settings = Settings(read(WHOLE).path, changes.append)
-    read(WHOLE.partition("policy:")[0])
+    read(WHOLE.partition("  never_send:")[0])
     monkeypatch.setattr("time.sleep", lambda _: read(WHOLE.replace("embed", "head")))
     settings.refresh()
     assert (settings.site.policy.never_send, changes) == (("embed.*",), [])
     settings.refresh()
     assert (settings.site.policy.never_send, changes) == (("head.*",), [True])
+
+
+def test_a_file_that_is_cut_short_above_its_policy_keeps_the_policy_in_force(tmp_path):
+    (tmp_path / "oslo.token").write_text("secret")
+    (file := tmp_path / "site.yaml").write_text(WHOLE)
+    settings = Settings(file, lambda _: None)
+    file.write_text(WHOLE.partition("policy:")[0])
+    settings.refresh()
+    assert settings.site.policy.never_send == ("embed.*",)
+    assert "has lost its policy" in settings.problems[0]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fedmill_client.agent import site_file
-from fedmill_client.errors import FedmillError
+from fedmill_client.errors import FedmillError, Invalid
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class Settings:
         """Reads the files again. One that is broken leaves in force what it said before."""
         with self._lock:
             before, problems = (self.site, self.token), list[str]()
-            self._written = _settled(lambda: site_file.read(self.site.path), self._written, problems)
+            self._written = _settled(self._read, self._written, problems)
             site = replace(self._written, **{key: getattr(self.site, key) for key in FIXED})
             if stuck := [key for key in FIXED if getattr(site, key) != getattr(self._written, key)]:
                 problems.append(f"{site.path}: a new {' and '.join(stuck)} takes a restart")
@@ -48,6 +48,13 @@ class Settings:
                 self.site, self.token = site, token
                 self._on_change(site.terms != before[0].terms)
                 log.info("the changed %s is in force", site.path if site != before[0] else "token")
+
+    def _read(self) -> site_file.SiteFile:
+        """A file that was cut short above its policy is still valid, and would let everything leave."""
+        site = site_file.read(self.site.path)
+        if self.site.policy.is_set and not site.policy.is_set:
+            raise Invalid(f"{site.path} has lost its policy; if that is meant, it takes a restart")
+        return site
 
 
 def _settled(read: Callable[[], T], known: T, problems: list[str]) -> T:
