@@ -130,8 +130,9 @@ def test_the_demo_runs_with_server_cpu_alone(server):
     assert federated_percent(server.run("fedmill", "demo", "--rounds", 3)) > 50
 
 
-def test_the_base_install_takes_part_in_a_run_whose_servers_have_no_torch(server, base, postgres, redis):
-    assert not base.packages() & {"celery", "fastapi", "numba", "sqlalchemy", "torch"}
+@pytest.fixture
+def url(server, postgres, redis):
+    """Of a coordinator with a worker, both from the install that has no torch."""
     port = free_port()
     env = {
         "FEDMILL_ADMIN_TOKEN": TOKEN,
@@ -145,9 +146,23 @@ def test_the_base_install_takes_part_in_a_run_whose_servers_have_no_torch(server
     ):
         coordinator.wait_until(lambda: answers(f"http://127.0.0.1:{port}/readyz"), 90)
         worker.wait_until(lambda: "worker.started" in worker.output(), 90)
-        for page in ("", "docs", "dashboard/plotly.js"):
-            assert answers(f"http://127.0.0.1:{port}/{page}")
-        base.run("python", "-I", ROOT / "tests/deploy/numpy_run.py", f"http://127.0.0.1:{port}", TOKEN)
+        yield f"http://127.0.0.1:{port}"
+
+
+def test_the_base_install_takes_part_in_a_run_whose_servers_have_no_torch(base, url):
+    assert not base.packages() & {"celery", "fastapi", "numba", "sqlalchemy", "torch"}
+    for page in ("", "docs", "dashboard/plotly.js"):
+        assert answers(f"{url}/{page}")
+    base.run("python", "-I", ROOT / "tests/deploy/numpy_run.py", url, TOKEN)
+
+
+@pytest.mark.parametrize("extra", ["", "[tables]"])
+def test_an_agent_needs_no_extra_for_a_secure_run_and_only_tables_for_an_analysis(
+    wheel, url, extra, tmp_path
+):
+    with installed(tmp_path, f"fedmill{extra} @ {wheel}") as site:
+        assert site.packages() & {"pyarrow", "pydantic", "scipy"} == ({"pyarrow"} if extra else set())
+        site.run("python", "-I", ROOT / "tests/deploy/agent_runs.py", url, TOKEN)
 
 
 @pytest.mark.parametrize("command", ["demo", "migrate", "serve", "worker"])
