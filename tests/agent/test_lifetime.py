@@ -89,6 +89,25 @@ def test_finished_work_waits_for_the_new_token(site):
     assert token not in site.log()
 
 
+@long
+@pytest.mark.parametrize("policy", [{"metrics": []}, {"projects": ["another"]}])
+def test_an_answer_that_is_held_up_leaves_under_the_policy_as_it_is_then(site, policy):
+    run = site.new_run("command", "hold")
+    with site.agent():
+        site.note(run, "holding")
+        token = site.stack.admin.tokens.rotate(f"site:{site.name}").token
+        site.release(run)
+        assert "loss" in wait_until(lambda: site.audit(run))[0]["metrics"]
+        site.change(policy=policy)
+        wait_until(lambda: len(site.audit(run)) > 1)
+        (site.folder / "token").write_text(token)
+        outcome = site.ending(run)["outcome"]
+    if "projects" in policy:
+        assert (outcome, run.round(1).accepted, site.audit(run)[-1]["kind"]) == ("declined", 0, "decline")
+    else:
+        assert (outcome, run.wait(90).tasks(1)[0].metrics) == ("answered", {})
+
+
 def test_an_admins_token_is_named_as_the_problem(site):
     (site.folder / "token").write_text(ADMIN_TOKEN)
     with site.agent():

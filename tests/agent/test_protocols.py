@@ -106,3 +106,56 @@ def test_an_analysis_is_answered_with_no_app_only_if_the_policy_lists_its_type(s
         with peer.agent():
             found = run.wait(90).result()["coefficients"]
     assert [found[name]["estimate"] for name in ("x", "intercept")] == pytest.approx(np.polyfit(x, y, 1))
+
+
+def new_glm(site, rows=40):
+    (site.folder / "rows.csv").write_text("x,y\n" + "".join(f"{x},{2 * x + x % 3}\n" for x in range(rows)))
+    spec = {"name": site.name, "sites": [site.name]}
+    spec["data"] = {"uri": "file:rows.csv", "type": {"x": "float64", "y": "float64"}}
+    spec["analysis"] = {"type": "glm", "family": "gaussian", "outcome": "y", "predictors": ["x"]}
+    return site.stack.admin.runs.create(spec).start()
+
+
+def has_loaded(agent, library):
+    return any(f"/{library}/" in mapped.path for mapped in psutil.Process(agent.pid).memory_maps())
+
+
+def test_an_idle_agent_keeps_neither_a_tables_library_nor_the_accountants(site):
+    site.change(data_root=".", policy={"analyses": ["glm"]})
+    privacy = {"unit": "record", "max_epsilon": 3, "delta": 1e-5}
+    with site.process() as agent:
+        assert new_glm(site).wait(90).result()["coefficients"]["x"]["estimate"] == pytest.approx(2, abs=0.01)
+        assert not has_loaded(agent, "pyarrow")
+        private = site.new_run("command", "declare_steps", config={"steps": STEPS}, privacy=privacy)
+        assert final(private) == [1, 1]
+        assert has_loaded(agent, "scipy")
+        wait_until(lambda: not has_loaded(agent, "scipy"), 120, "a new start")
+        assert final(site.new_run("command")) == [1, 1]
+        assert agent.stop() == 0
+
+
+def test_an_analysis_is_stopped_at_the_timeout(site):
+    site.change(data_root=".", timeout=0.001, policy={"analyses": ["glm"]})
+    run = new_glm(site)
+    with site.agent():
+        assert "timeout" in site.ending(run)["details"]
+    assert {entry["kind"] for entry in site.audit(run)} == {"failure"}
+
+
+def test_an_analysis_of_too_few_rows_is_declined(site):
+    site.change(data_root=".", policy={"analyses": ["glm"], "min_examples": 20})
+    run = new_glm(site, rows=19)
+    with site.agent():
+        assert "min_examples" in wait_until(lambda: declines(run), 90)[site.name]
+    assert [entry["kind"] for entry in site.audit(run)] == ["decline"]
+
+
+def test_an_analysis_whose_data_cannot_be_read_names_the_field_and_no_value(site):
+    site.change(data_root=".", policy={"analyses": ["glm"]})
+    run = new_glm(site)
+    (site.folder / "rows.csv").write_text("x,y\n1,2\n3,Nordmann\n")
+    with site.agent():
+        assert site.ending(run)["outcome"] == "failed"
+    failure = site.audit(run)[0]
+    assert (failure["kind"], failure["field"]) == ("failure", "y")
+    assert "Nordmann" not in failure["message"]

@@ -179,7 +179,7 @@ class _Trial:
             files.locate(uri, app.data_root)
             return f"{uri} is there"
         else:
-            SiteData(self._site.data_root or "").load(descriptor)
+            SiteData(self._site.data_root or "").table(descriptor)
         return f"{uri} has the declared fields"
 
 

@@ -1,10 +1,11 @@
 """One task from its arrival to its outcome, in a thread that owns the app's process for that long."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from fedmill_client.agent import admission, commands
+from fedmill_client.agent import admission, analyses, commands
 from fedmill_client.agent.handlers import Handler, Pool
 from fedmill_client.agent.processes import AppFault, environment_without
 from fedmill_client.agent.replies import Replies
@@ -12,7 +13,8 @@ from fedmill_client.agent.settings import Settings
 from fedmill_client.agent.site_file import App, SiteFile
 from fedmill_client.agent.task_folder import BadAnswer, TaskFolder
 from fedmill_client.agent.watch import Late, Stopping, Watch
-from fedmill_client.errors import AlreadyAnswered, DataError, Invalid, NotFound, PolicyError
+from fedmill_client.analyses import Limits
+from fedmill_client.errors import AlreadyAnswered, DataError, Invalid, NotFound, PolicyError, Pruned, TooLate
 from fedmill_client.site.intake import Intake
 from fedmill_client.site.outlet import Outlet
 from fedmill_client.site.task import Task
@@ -55,7 +57,7 @@ class Job:
         try:
             site = self._admit()
             if self.task.kind == "analyse":
-                return self._analyse()
+                return self._analyse(site)
             self._run_app(site)
         except Late:
             return Ending("late", "the run has gone on without it, so the work was stopped")
@@ -83,12 +85,22 @@ class Job:
             raise refusal
         return site
 
-    def _analyse(self) -> Ending:
-        """In the agent's own process, since it is fedmill's code and the policy has a say in its every step."""
+    def _analyse(self, site: SiteFile) -> Ending:
+        def compute(limits: Limits) -> analyses.Computed:
+            with self._handler_of(analyses.app_of(site)) as handler:
+                computed = analyses.compute(self.task, limits, site, handler, self.watch)
+            self.settings.refresh()
+            return computed
+
+        if self.task["request"] is None:
+            raise Late
+        self.watch.follow(self._is_wanted)
         try:
-            self.watch.note(self.watch.call(self.task.analyse))
+            self.watch.note(self.watch.call(lambda: self.outlet.analyse_by(self.task, compute)))
+        except (AlreadyAnswered, NotFound, Pruned, TooLate):
+            raise Late from None
         except Invalid as error:
-            # The task has told the operator why, in words that hold no data.
+            # The outlet has told the operator why, in words that hold no data.
             log.warning("%s: it cannot be answered", self.task, exc_info=True)
             return Ending("failed", error.detail, is_known=isinstance(error, DataError))
         return Ending(str(self.watch.outcome))
@@ -114,16 +126,21 @@ class Job:
         task, watch = self.task, self.watch
         watch.call(lambda: folder.add_model(task, self.outlet), patience=0)
         folder.hand_over(dict(task))
-        handler = self.handlers.take(app, task.run) or Handler(app, self._environment(app))
-        try:
-            handler.runs.add(task.run)
-            if not handler.is_idle:
-                handler.load(watch)
-            if watch.is_late:
-                raise Late
+        with self._handler_of(app) as handler:
             order = {"folder": str(folder.path), "never_send": self.outlet.never_send, "trial": False}
             replies = Replies(task, folder, self.outlet, watch, handler.receipts, self.settings.refresh)
             handler.work(order, replies, watch)
+
+    @contextmanager
+    def _handler_of(self, app: App) -> Iterator[Handler]:
+        handler = self.handlers.take(app, self.task.run) or Handler(app, self._environment(app))
+        try:
+            handler.runs.add(self.task.run)
+            if not handler.is_idle:
+                handler.load(self.watch)
+            if self.watch.is_late:
+                raise Late
+            yield handler
         finally:
             self.handlers.give_back(handler)
 

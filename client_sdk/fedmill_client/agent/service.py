@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import httpx
 
-from fedmill_client.agent import admission, presence
+from fedmill_client.agent import admission, analyses, presence
 from fedmill_client.agent.board import Board, timestamp
 from fedmill_client.agent.handlers import Pool
 from fedmill_client.agent.job import Ending, Job
@@ -75,12 +75,11 @@ class Agent:
         self._outlet = Outlet(self._gate)
         self._intake = Intake(self._outlet, SiteData(), ())
         self._board, self._handlers = Board(site.concurrency), Pool()
-        self._served: dict[str, tuple[Path | None, SiteData]] = {}
-        """The runs that may have something in the cache or in memory, with the data that an analysis has read."""
+        self._served: set[str] = set()
+        """The runs that may have something in the cache, or a handler."""
         self._status: Json = {"started_at": timestamp(), "url": self._connection.url, "site": None}
         self._status |= {"connected": False, "problem": None, "problem_since": None}
         self._written: Json = {}
-        self._warned: set[tuple[str, str, str]] = set()
         self._stopping, self._must_ask_again = threading.Event(), threading.Event()
         self._writing = threading.Lock()
         self._exits = ExitStack()
@@ -112,6 +111,13 @@ class Agent:
             self._outlet.close(wait=False)
             with self._writing:
                 log.info("stopped")
+
+    def may_start_anew(self) -> bool:
+        """Whether its runs have all ended, and a new start would find the settings that are in force."""
+        if self._served or self._outlet.busy or self._must_ask_again.is_set():
+            return False
+        self._settings.refresh()
+        return not self._settings.problems
 
     def _take_work(self) -> None:
         pause = 0.1
@@ -169,7 +175,7 @@ class Agent:
             log.info("%s: begun", label)
             self._write_status()
             watch = Watch(self._stopping, partial(self._board.free_slot, task))
-            task = Task(dict(task), self._outlet, self._data_for(task.run), (), self._warned)
+            self._served.add(task.run)
             with self._minding_changes():
                 ending = Job(task, watch, self._settings, self._outlet, self._intake, self._handlers).run()
             level = logging.INFO if ending.outcome == "answered" and not ending.details else logging.WARNING
@@ -177,12 +183,6 @@ class Agent:
         finally:
             self._board.end(task, ending)
         self._write_status()
-
-    def _data_for(self, run: str) -> SiteData:
-        root = self._settings.site.data_root
-        known = self._served.get(run)
-        self._served[run] = known = known if known and known[0] == root else (root, SiteData(root or ""))
-        return known[1]
 
     @contextmanager
     def _minding_changes(self) -> Iterator[None]:
@@ -198,8 +198,8 @@ class Agent:
         while not self._stopping.wait(REREAD_SECONDS):
             with self._surviving("read the settings again"):
                 self._settings.refresh()
-                apps = self._settings.site.apps
-                self._handlers.retire(lambda handler: apps.get(handler.app.name) != handler.app)  # noqa: B023
+                apps = [*self._settings.site.apps.values(), analyses.app_of(self._settings.site)]
+                self._handlers.retire(lambda handler: handler.app not in apps)  # noqa: B023
                 self._write_status()
 
     def _apply_settings(self, has_new_terms: bool) -> None:
@@ -239,7 +239,7 @@ class Agent:
         states = {run["name"]: run["state"] for run in self._connection.items(path("runs"))}
         live = {run for run, state in states.items() if state not in admission.ENDED}
         for run in served - live - {work["run"] for work in self._board.show()["working"]}:
-            del self._served[run]
+            self._served.remove(run)
             cache = self._gate.cache
             (cache.retire if states.get(run) == "finished" else cache.clear)(run, self._gate.site)
         self._handlers.retire(lambda handler: handler.runs.isdisjoint(self._served))

@@ -114,8 +114,9 @@ class TaskFolder:
 
 def remove_leftovers(site: SiteFile) -> None:
     """What an agent that was killed left behind. Other agents may share the ``work_dir``."""
-    for folder in site.work_dir.glob(f"{_prefix(site)}*"):
-        shutil.rmtree(folder, ignore_errors=True)
+    for parent in (site.work_dir, site.state_dir):
+        for folder in parent.glob(f"{_prefix(site)}*"):
+            shutil.rmtree(folder, ignore_errors=True)
     for copy in site.state_dir.glob("answer-*"):
         copy.unlink()
 

@@ -2,11 +2,12 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fedmill_client.errors import (
     BudgetSpent,
@@ -29,10 +30,15 @@ from fedmill_client.transport.connection import BRIEF, ENDLESS, Connection, Path
 from fedmill_client.transport.downloads import Cache
 from fedmill_client.transport.model_headers import tensor_names
 
+T = TypeVar("T")
 Subject = Mapping[str, Any]
 """A task, or a run's outline."""
 
 log = logging.getLogger("fedmill_client")
+
+
+class _PolicyChanged(Conflict):
+    """What was about to leave has been screened by a policy that is no longer in force."""
 
 
 class Gate:
@@ -50,6 +56,7 @@ class Gate:
         self.declined: dict[str, PolicyError | None] = {}
         """The runs declined since they were last asked by name, each with any refusal that nobody has seen."""
         self._tensor_names = lru_cache(64)(self._read_tensor_names)
+        self._screening = threading.local()
 
     @cached_property
     def site(self) -> str:
@@ -92,7 +99,19 @@ class Gate:
             lambda: self._model_names(run, run_id, model) if has_model else None,
         )
 
+    def under_policy(self, screen_and_send: Callable[[], T]) -> T:
+        """Begins it anew if the policy changes before all has left, as it may while an outage holds an answer up."""
+        outer = getattr(self._screening, "policy", None)
+        try:
+            while True:
+                self._screening.policy = self.policy
+                with suppress(_PolicyChanged):
+                    return screen_and_send()
+        finally:
+            self._screening.policy = outer
+
     def record(self, subject: Subject, entry: Json) -> None:
+        self._require_same_policy()
         if self.audits:
             run, run_id, site = self._identify(subject)
             place = {"run": run, "run_id": run_id, "site": site, "round": subject.get("round")}
@@ -114,6 +133,7 @@ class Gate:
         self.record(subject, {**entry, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()})
 
         def attempt() -> Any:
+            self._require_same_policy()
             headers = {"Content-Type": "application/json"}
             return connection.json(connection.send(method, route, content=content, headers=headers))
 
@@ -132,7 +152,9 @@ class Gate:
         sha256 = params.pop("sha256", None) or uploads.digest(file)
         self.record(subject, {**entry, "bytes": file.size, "sha256": sha256})
         connection = self._connection_for(subject, route)
-        return uploads.upload(connection, route, file, patience, **params, sha256=sha256)
+        return uploads.upload(
+            connection, route, file, patience, self._require_same_policy, **params, sha256=sha256
+        )
 
     def decline(
         self, subject: Subject, reason: str, key: str | None = None, *, budget_spent: bool = False
@@ -158,6 +180,11 @@ class Gate:
             self.decline(subject, error.detail, error.key, budget_spent=isinstance(error, BudgetSpent))
         except FedmillError as failure:
             log.warning("site %s could not tell the coordinator so: %s", site, failure)
+
+    def _require_same_policy(self) -> None:
+        screened_by: Policy | None = getattr(self._screening, "policy", None)
+        if screened_by is not None and screened_by.document != self.policy.document:
+            raise _PolicyChanged("the site's policy has changed")
 
     @cached_property
     def _defaults(self) -> Path:

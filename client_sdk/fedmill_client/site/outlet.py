@@ -1,11 +1,12 @@
 """The one way out of a site: every tensor, figure and message is screened here before it goes to the gate."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from fedmill_client.analyses import Limits
 from fedmill_client.data.table import Table
 from fedmill_client.errors import (
     Conflict,
@@ -22,17 +23,27 @@ from fedmill_client.site.analyst import Analyst, DataChanged
 from fedmill_client.site.gate import Gate, said
 from fedmill_client.site.keeper import Keeper
 from fedmill_client.site.kept import Kept
-from fedmill_client.site.outgoing import Outgoing, Update
+from fedmill_client.site.outgoing import Outgoing, Tensors, Update
 from fedmill_client.site.policy.analyses import analysis_limits
 from fedmill_client.site.receipt import Receipt
 from fedmill_client.site.selection import Selector
 from fedmill_client.site.senders import SENDERS
 from fedmill_client.site.senders.sender import Sender
+from fedmill_client.site.state import StateDirectory
 from fedmill_client.transport import uploads
 from fedmill_client.transport.connection import BRIEF, ENDLESS, path
 from fedmill_client.wire import contract, forms, tensors
 from fedmill_client.wire.patterns import matches, unwrapped
 from fedmill_client.wire.tensors import TensorFile
+
+
+class Answering(Protocol):
+    """An ``Analyst``, or what one has computed in another process."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def answer(self, state: StateDirectory) -> Tensors: ...
 
 
 class Outlet:
@@ -76,6 +87,52 @@ class Outlet:
         return self._keeper.load(task)
 
     def update(self, task: TaskFields, update: Update, kept: Kept | None) -> Receipt:
+        return self.gate.under_policy(lambda: self._update(task, update, kept))
+
+    def analyse(self, task: TaskFields, table: Table) -> Receipt:
+        return self.analyse_by(task, lambda limits: Analyst(task, table, limits))
+
+    def analyse_by(self, task: TaskFields, analyst_for: Callable[[Limits], Answering]) -> Receipt:
+        return self.gate.under_policy(lambda: self._analyse(task, analyst_for))
+
+    def report(self, task: TaskFields, outgoing: Outgoing) -> Receipt:
+        return self.gate.under_policy(lambda: self._report(task, outgoing))
+
+    def failure(self, task: TaskFields, reason: str, field: str | None) -> None:
+        self.gate.under_policy(lambda: self._failure(task, reason, field))
+
+    def progress(self, task: TaskFields, fraction: float | None, message: str | None) -> bool:
+        fraction = None if fraction is None else min(max(float(fraction), 0.0), 1.0)
+        outgoing = self._screen(
+            task, Outgoing("progress", fraction=fraction, message=message and message[:200])
+        )
+        body = {"fraction": outgoing.fraction, "message": outgoing.message}
+        route = path("tasks", task.id, "progress")
+        return bool(self.gate.send(task, "PUT", route, body, outgoing.entry(), patience=None)["wanted"])
+
+    def decline(self, task: TaskFields, reason: str) -> None:
+        self.gate.under_policy(lambda: self.gate.decline(task, reason))
+
+    def initial_model(
+        self,
+        run: str,
+        run_id: int | None,
+        checkpoint: Checkpoint,
+        local: Sequence[str],
+        frozen: Sequence[str],
+    ) -> Any:
+        chosen = Selector(self.never_send).initial(run, checkpoint, local, frozen)
+        subject, route = {"name": run, "id": run_id}, path("runs", run, "models", "initial")
+        entry = {"kind": "initial_model", "tensors": list(chosen)}
+        model = self.gate.upload(subject, route, TensorFile(chosen, checkpoint.marks), entry, BRIEF)
+        for name, source in checkpoint.side_files.items():
+            with reading(source):
+                content = uploads.Bytes(source.read_bytes())
+            entry = {"kind": "side_file", "file": name}
+            self.gate.upload(subject, path("runs", run, "files", name), content, entry, BRIEF)
+        return model
+
+    def _update(self, task: TaskFields, update: Update, kept: Kept | None) -> Receipt:
         if task.kind == "analyse":
             raise Conflict("an analyse task takes no tensors of yours; answer it with task.analyse()")
         staying, never_send = [*task.frozen, *task.local], self.never_send
@@ -99,24 +156,25 @@ class Outlet:
                 raise TensorMismatch(hint, tensor=error.tensor) from None
             raise
 
-    def analyse(self, task: TaskFields, table: Table) -> Receipt:
+    def _analyse(self, task: TaskFields, analyst_for: Callable[[Limits], Answering]) -> Receipt:
         limits = analysis_limits(self.gate.policy, bool(task.spec.get("secure")))
         try:
             with self._declining_if_refused(task):
-                analyst = Analyst(task, table, limits)
+                analyst = analyst_for(limits)
                 outgoing = self._screen_answer(task, Outgoing("update", analyst.rows))
                 sums = analyst.answer(self.gate.state(task.site))
         except PolicyError:
             raise
         except Invalid as error:
             changed = isinstance(error, DataChanged)
+            detail, field = error.detail, getattr(error, "field", None)
             with suppress(FedmillError):
-                self.failure(task, error.detail, getattr(error, "field", None), data_changed=changed)
+                self.gate.under_policy(lambda: self._failure(task, detail, field, data_changed=changed))
             raise
         # The number of rows leaves only inside the sums, where masks and min_cell cover it.
         return self._sender_of(task).send(task, Update(sums, False, replace(outgoing, examples=1)))
 
-    def report(self, task: TaskFields, outgoing: Outgoing) -> Receipt:
+    def _report(self, task: TaskFields, outgoing: Outgoing) -> Receipt:
         with self._declining_if_refused(task):
             outgoing = self._screen_answer(task, outgoing)
             self.gate.policy.charge(outgoing, self.gate.terms(task))
@@ -124,44 +182,13 @@ class Outlet:
         answer = self.gate.send(task, "PUT", path("tasks", task.id, "report"), body, outgoing.entry())
         return Receipt(accepted=True, round=answer["round"])
 
-    def failure(
+    def _failure(
         self, task: TaskFields, reason: str, field: str | None, *, data_changed: bool = False
     ) -> None:
         outgoing = self._screen(task, Outgoing("failure", message=reason[:2000], field=field and field[:200]))
         flags = {"data_changed": True} if data_changed else {}
         body = {"reason": said(outgoing), "field": outgoing.field, **flags}
         self.gate.send(task, "PUT", path("tasks", task.id, "failure"), body, outgoing.entry() | flags)
-
-    def progress(self, task: TaskFields, fraction: float | None, message: str | None) -> bool:
-        fraction = None if fraction is None else min(max(float(fraction), 0.0), 1.0)
-        outgoing = self._screen(
-            task, Outgoing("progress", fraction=fraction, message=message and message[:200])
-        )
-        body = {"fraction": outgoing.fraction, "message": outgoing.message}
-        route = path("tasks", task.id, "progress")
-        return bool(self.gate.send(task, "PUT", route, body, outgoing.entry(), patience=None)["wanted"])
-
-    def decline(self, task: TaskFields, reason: str) -> None:
-        self.gate.decline(task, reason)
-
-    def initial_model(
-        self,
-        run: str,
-        run_id: int | None,
-        checkpoint: Checkpoint,
-        local: Sequence[str],
-        frozen: Sequence[str],
-    ) -> Any:
-        chosen = Selector(self.never_send).initial(run, checkpoint, local, frozen)
-        subject, route = {"name": run, "id": run_id}, path("runs", run, "models", "initial")
-        entry = {"kind": "initial_model", "tensors": list(chosen)}
-        model = self.gate.upload(subject, route, TensorFile(chosen, checkpoint.marks), entry, BRIEF)
-        for name, source in checkpoint.side_files.items():
-            with reading(source):
-                content = uploads.Bytes(source.read_bytes())
-            entry = {"kind": "side_file", "file": name}
-            self.gate.upload(subject, path("runs", run, "files", name), content, entry, BRIEF)
-        return model
 
     def _sender_of(self, task: TaskFields) -> Sender:
         return next(sender for sender in self._senders if sender.takes(task))

@@ -39,16 +39,28 @@ def digest(file: File) -> str:
     return _sha256(file.chunks())
 
 
-def upload(connection: Connection, route: str, file: File, patience: float, **params: Any) -> Any:
+def upload(
+    connection: Connection,
+    route: str,
+    file: File,
+    patience: float,
+    before_request: Callable[[], None] = lambda: None,
+    **params: Any,
+) -> Any:
     """Returns the coordinator's answer. ``patience`` bounds each outage, not the whole upload."""
     with progress.transfer("uploading", file.size) as show:
         transfer = _Upload(connection, route, file, params, show)
+
+        def step() -> None:
+            before_request()
+            transfer.step()
+
         while transfer.answer is None:
             try:
-                transfer.step()
+                step()
             except Transient as error:
                 # The clock starts here: on a slow link, the request that broke may have taken minutes.
-                connection.retry(_after(error, transfer.step), patience)
+                connection.retry(_after(error, step), patience)
         return transfer.answer
 
 
