@@ -140,3 +140,51 @@ def test_the_mean_of_whole_values_does_not_give_away_its_denominator_or_its_nume
     assert age["rounded_to"] > 1 / 96  # So some whole sum fits each count.
     assert all(quantile == round(quantile) for quantile in age["quantiles"].values())
     assert flag["rounded_to"] * 100 >= 4
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {0: 90, 50: 3, 100: 20},
+        {0: 90, 2.5: 3, 5: 20},
+        {0: 3, 4: 60, 5: 60, 9: 20},
+        {60: 3, 70: 30, 80: 70, 90: 70, 100: 29},
+        {0: 97, 1: 3},
+        {0: 1, 30: 35, 40: 57, 50: 7},
+    ],
+)
+def test_the_mean_and_deviation_of_a_score_fit_another_value_of_a_blank_bin(counts):
+    values, sizes = np.array(list(counts)), np.array(list(counts.values()))
+    result = play({"type": "statistics"}, Study.of({"x": np.repeat(values, sizes)})).result
+    shown = result["fields"]["x"]
+    assert "'x' are rounded" in result["warnings"][0]
+    bins = np.searchsorted(shown["histogram"]["edges"], values, "right") - 1
+    small, large = sorted(
+        (i for i, at in enumerate(bins) if shown["histogram"]["counts"][at] is None), key=sizes.__getitem__
+    )
+    sizes[[small, large]] += [1, -1]
+    other = np.repeat(values, sizes)
+    assert [other.mean(), other.std(ddof=1)] == pytest.approx(
+        [shown["mean"], shown["std"]], abs=shown["rounded_to"] / 2
+    )
+
+
+def test_rounding_never_makes_a_score_look_constant():
+    shown = table({0: 4, 1: 10})
+    assert (shown["count"], shown["mean"], shown["std"]) == (14, None, None)
+
+
+def test_a_quantile_between_two_scores_does_not_count_the_rows_below_it():
+    assert table({0: 2, 1: 38}, quantiles=[0.05])["quantiles"] == {"0.05": 1}
+
+
+@pytest.mark.parametrize("bins", [10, 1000])
+@pytest.mark.parametrize("digits", [1, 6])
+def test_blank_bins_of_a_measurement_leave_its_mean_exact(bins, digits):
+    values = np.random.default_rng(0).normal(70, 12, 300).round(digits)
+    result = play({"type": "statistics", "bins": bins}, Study.of({"x": values})).result
+    assert None in result["fields"]["x"]["histogram"]["counts"]
+    assert (result["fields"]["x"]["mean"], result["warnings"]) == (
+        pytest.approx(values.mean(), rel=1e-14),
+        [],
+    )

@@ -55,6 +55,12 @@ def tally(ordered: Floats, edges: Sequence[float]) -> NDArray[np.intp]:
     return np.diff(np.searchsorted(ordered, edges[1:-1]), prepend=0, append=len(ordered))
 
 
+def is_discrete(values: Floats, edges: Sequence[float]) -> bool:
+    """Whether a site's values repeat, and its bins mostly hold a single one, as those of a dose or a score do."""
+    distinct = np.unique(values)
+    return bool(len(distinct) <= min(len(values) / 2, 1.5 * np.count_nonzero(tally(distinct, edges))))
+
+
 def outside(ordered: Floats, edges: Sequence[float]) -> NDArray[np.intp]:
     """How many of a site's values each rung leaves out."""
     lower, upper = np.searchsorted(ordered, rungs(edges))

@@ -1,7 +1,8 @@
 """What the result of ``statistics`` shows of one field, for each group and, last, for all rows."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -24,6 +25,8 @@ class Distribution:
     sketches: list[Sketch]
     edges: list[float]
     whole: bool
+    discrete: bool
+    """Whether most rows are at sites whose bins mostly hold a single value."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,21 @@ class Summariser:
                 continue
             mean, deviation = found.means[line], found.deviations[line]
             # An exact mean times a count is a sum, which whole values or the other groups' means then pin down.
-            # So is the count of a bin that holds a single whole value.
-            pinned = found.whole and None in counts and float(np.diff(found.edges).min()) <= 1
+            # So is the count of a bin that holds a single value.
+            pinned = None in counts and (found.discrete or (found.whole and np.diff(found.edges).min() <= 1))
             if self.min_cell > 1 and (count is None or pinned):
-                step = _round_step(2 * self._sway(found, line, pinned) / sketch.size)
+                ranges = _after_a_move(found, line, counts, count is None) if pinned else []
+                step = next(
+                    step
+                    for step in _round_steps(2 * self._sway(found, line) / sketch.size)
+                    if all(round(Decimal(low) / step) == round(Decimal(high) / step) for low, high in ranges)
+                )
                 mean, deviation = (float(round(Decimal(value) / step) * step) for value in (mean, deviation))
                 summary["rounded_to"] = float(step)
-            summary |= {"mean": write(mean), "std": deviation if sketch.size > 1 else None}
-            locate = quantiles.nearest if count is None else quantiles.estimate
+            # A step that swallows the whole spread would make a varied field look constant.
+            if deviation or not (pinned and found.deviations[line]):
+                summary |= {"mean": write(mean), "std": deviation if sketch.size > 1 else None}
+            locate = quantiles.nearest if count is None or pinned else quantiles.estimate
             for p in self.probabilities:
                 if not quantiles.touches_an_end(sketch, p):
                     summary["quantiles"][repr(p)] = write(locate(sketch, p))
@@ -79,18 +89,30 @@ class Summariser:
         hidden = suppression.blanks(counts, self.min_cell, self.secret_groups)
         return list(np.where(hidden, np.array(None), counts).tolist())
 
-    def _sway(self, found: Distribution, line: int, pinned: bool) -> float:
+    def _sway(self, found: Distribution, line: int) -> float:
         """How far moving one row between blanks can move the sum of this line's values."""
         means = [mean for mean, sketch in zip(found.means, found.sketches, strict=True) if sketch.size]
-        floor = (2 if pinned else 1) * found.whole
-        return (
-            max(found.deviations[line], max(means) - min(means), floor, abs(found.means[line]) * 1e-12) or 1
-        )
+        floor = max(found.whole, abs(found.means[line]) * 1e-12)
+        return max(found.deviations[line], max(means) - min(means), floor) or 1
 
 
-def _round_step(least: float) -> Decimal:
-    power = math.floor(math.log10(least))
-    return next(step for digit in (1, 2, 5, 10, 20) if (step := Decimal(digit).scaleb(power)) >= least)
+def _after_a_move(
+    found: Distribution, line: int, counts: Sequence[int | None], may_leave: bool
+) -> list[tuple[float, float]]:
+    """The ranges of a line's mean and deviation once a row has moved between its blank bins, or has left them."""
+    mean, deviation, size = found.means[line], found.deviations[line], found.sketches[line].size
+    blank = np.flatnonzero([count is None for count in counts])
+    edges, farthest = np.array(found.edges) - mean, deviation * math.sqrt(size)
+    offsets = np.concatenate([edges[blank], edges[blank + 1] - found.whole, [0] * may_leave])
+    offsets = offsets.clip(-farthest, farthest)  # An outer bin may be far wider than its values need.
+    shift, squares = float(np.ptp(offsets)) / size, float(np.ptp(offsets**2)) / (size - 1)
+    least, most = (math.sqrt(max(0, deviation**2 + sign * (squares + shift**2))) for sign in (-1, 1))
+    return [(mean - shift, mean + shift), (least, most)]
+
+
+def _round_steps(least: float) -> Iterator[Decimal]:
+    for power in itertools.count(math.floor(math.log10(least))):
+        yield from (step for digit in (1, 2, 5) if (step := Decimal(digit).scaleb(power)) >= least)
 
 
 def _as_date(days: float) -> str:

@@ -70,6 +70,7 @@ class Statistics(Analysis[Cohort]):
         if step == "histogram":
             layout["bins"] = Sum("int64", (fields, self._groups, self.bins))
             layout["outside"] = Sum("int64", (fields, 2, histograms.RUNGS))
+            layout["discrete"] = Sum("int64", (fields,))
         return {name: array for name, array in layout.items() if all(array.shape)}
 
     # The site half.
@@ -106,6 +107,8 @@ class Statistics(Analysis[Cohort]):
                 edges = request["edges"][index]
                 sums["bins"][index] = [histograms.tally(group.blocked, edges) for group in groups]
                 sums["outside"][index] = sum(histograms.outside(group.blocked, edges) for group in groups)
+                exact = np.concatenate([group.exact for group in groups])
+                sums["discrete"][index] = len(exact) * histograms.is_discrete(exact, edges)
         if step == "count":
             counts = [prepared.tabulate(field) if field.levels else tables[field] for field in self.fields]
             sums["counts"], sums["sizes"] = (
@@ -223,9 +226,9 @@ class Statistics(Analysis[Cohort]):
             sketches = [Sketch(cells) for cells in state["sketches"][index]]
             negative = any(cell.low < 0 for cell in sketches[-1].cells)
             edges = histograms.covering(request["edges"][index], sums["outside"][index], negative)
-            found = Distribution(
-                state["means"][index], state["deviations"][index], sketches, edges, state["whole"][index]
-            )
+            means, deviations, whole = (state[key][index] for key in ("means", "deviations", "whole"))
+            discrete = 2 * int(sums["discrete"][index]) > sketches[-1].size
+            found = Distribution(means, deviations, sketches, edges, whole, discrete)
             summaries[field.name] = summariser.numeric(
                 field, np.column_stack([sums["bins"][index], table[:, 1]]), found
             )
@@ -246,6 +249,11 @@ class Statistics(Analysis[Cohort]):
             f"{change['moved_at_most']} of its values lie on the wrong side of any one quantile or edge"
             for name, change in changes.items()
         ]
+        if rounded := [name for name, lines in summaries.items() if any("rounded_to" in s for s in lines)]:
+            warnings.append(
+                f"means and deviations of {', '.join(map(repr, rounded))} are rounded, since exact ones would "
+                "give a blanked count away; min_cell: 0 blanks and rounds nothing"
+            )
         return self.result({**document, "min_cell": self.min_cell}, warnings, changes or None)
 
     def rows(self, document: Json) -> list[Json]:
