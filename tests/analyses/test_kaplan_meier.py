@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedmill_client.analyses import AnalysisError
-from fedmill_client.errors import PolicyError
+from fedmill_client.errors import InvalidSpec, PolicyError
 from tests.analyses import studies
 from tests.analyses.references import check_kaplan_meier
 from tests.analyses.studies import Study, play
@@ -46,6 +46,27 @@ def test_the_least_and_the_greatest_time_are_shown_only_if_many_share_them():
     assert play(CURVE, follow([3, 8, 9, 41])).result["curves"]["all"]["times"] == [0, 8, 9]
     assert play(CURVE, follow([3, 8] + [52] * 5)).result["curves"]["all"]["times"] == [0, 8, 52]
     assert play(CURVE, follow([3, 8, 41], [0, 0, 1])).result["curves"]["all"]["median"] is None
+
+
+def test_a_warning_names_the_curves_that_lack_a_step_with_events():
+    study = follow([3, 8, 9, 41] * 2, [1, 1, 1, 0, 0, 1, 1, 0], arm=np.repeat(["a", "b"], 4))
+    (warning,) = play({**CURVE, "by": "arm"}, study).result["warnings"]
+    assert "time of 'a' have no step" in warning
+    assert play({**CURVE, "by": "arm", "min_cell": 0}, study).result["warnings"] == []
+
+
+def test_the_category_that_counts_as_the_event_is_named_unless_it_is_plain():
+    def curves(no, yes, categories):
+        study = follow(np.arange(30)).but(died=np.repeat([no, yes], [20, 10]))
+        declared = {"dtype": study.type["died"]["dtype"], "categories": categories}
+        return play({**CURVE, "min_cell": 0}, study, {"died": declared}).result
+
+    plain, worded = curves("No", "Yes", ["No", "Yes"]), curves("alive", "dead", ["dead", "alive"])
+    assert (plain["curves"]["all"]["events"], plain["warnings"]) == (10, [])
+    assert "'alive' is the second category of 'died', so it counts as the event" in worded["warnings"][0]
+    for no, yes in [("No", "Yes"), (0, 1)]:
+        with pytest.raises(InvalidSpec, match=f"analysis.event: .* declare '{yes}' second"):
+            curves(no, yes, [yes, no])
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

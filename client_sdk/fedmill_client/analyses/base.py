@@ -114,7 +114,8 @@ class Analysis(ABC, Generic[Prepared]):
 
     def result(self, document: Json, warnings: Iterable[str] = (), small_cells: Json | None = None) -> Result:
         """A result with the keys that every type has."""
-        return Result({"type": self.type, **document, "small_cells": small_cells, "warnings": list(warnings)})
+        warnings = [*warnings, *self._options.warnings]
+        return Result({"type": self.type, **document, "small_cells": small_cells, "warnings": warnings})
 
 
 def _leaves(value: Any, path: str) -> Iterable[tuple[str, Any]]:

@@ -15,6 +15,7 @@ _WORDS = {
     "bool": "a bool",
     "category": "a field with categories",
 }
+_NO, _YES = {"0", "no", "n", "false"}, {"1", "yes", "y", "true"}
 
 
 class Options:
@@ -25,6 +26,8 @@ class Options:
         self.values: dict[str, Any] = {}
         """What has been read, with the defaults filled in."""
         self.named: dict[str, Field] = {}
+        self.warnings: list[str] = []
+        """What the result must say of how an option was read."""
 
     def error(self, key: str, problem: str) -> InvalidSpec:
         return InvalidSpec(f"analysis.{key}: {problem}")
@@ -73,8 +76,16 @@ class Options:
     def flag_field(self, key: str) -> Field:
         """A field that says yes or no: a bool, an integer of 0 and 1, or two categories, the second being yes."""
         field = self.field(key, ("bool", "integer", "category"))
-        if field.kind == "category" and len(field.levels) != 2:
+        if field.kind != "category":
+            return field
+        if len(field.levels) != 2:
             raise self.error(key, f"field {field.name!r} must have two categories, not {len(field.levels)}")
+        first, second = (level.strip().lower() for level in field.levels)
+        reading = f"{field.levels[1]!r} is the second category of {field.name!r}, so it counts as the {key}"
+        if first in _YES and second in _NO:
+            raise self.error(key, f"{reading}; declare {field.levels[0]!r} second")
+        if not (first in _NO and second in _YES):
+            self.warnings.append(f"{reading}, and {field.levels[0]!r} does not")
         return field
 
     def fields(self, key: str, kinds: Collection[Kind], default: list[str] | None = None) -> list[Field]:
