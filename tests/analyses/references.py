@@ -115,9 +115,7 @@ def check_kaplan_meier(result, analysis, study):
     assert list(result["curves"]) == sorted(set(frame[by]))
     for group, rows in frame.groupby(by):
         curve, fit = result["curves"][group], KaplanMeierFitter().fit(rows[time], rows[event])
-        shared = rows[time].value_counts() >= analysis.get("min_cell", 5)
-        ends = [end for end in (rows[time].min(), rows[time].max()) if end and not shared[end]]
-        times = [time for time in fit.timeline if time not in ends]
+        times = list(fit.timeline)
         assert curve["times"] == times
         assert curve["at_risk"] == fit.event_table["at_risk"].loc[times].tolist()
         np.testing.assert_allclose(

@@ -21,7 +21,7 @@ def follow(times, died=True, **columns):
     ("study", "options"),
     [
         (studies.gbsg2, {"time": "time", "event": "cens", "by": "tgrade"}),
-        (studies.gbsg2, {"time": "time", "event": "cens", "by": "horTh", "min_cell": 0}),
+        (studies.gbsg2, {"time": "time", "event": "cens", "by": "horTh"}),
         (studies.lung, {"time": "time", "event": "status", "by": "sex", "step": 30}),
         (studies.rossi, {"time": "week", "event": "arrest"}),
     ],
@@ -33,7 +33,7 @@ def test_curves_equal_lifelines(study, options):
 
 
 def test_a_curve_worked_by_hand():
-    played = play({**CURVE, "min_cell": 0}, follow([1, 2, 2, 3.5, 5, np.nan], [1, 1, 0, 1, 1, 1]))
+    played = play(CURVE, follow([1, 2, 2, 3.5, 5, np.nan], [1, 1, 0, 1, 1, 1]))
     curve = played.result["curves"]["all"]
     assert (curve["times"], curve["at_risk"], curve["median"]) == ([0, 1, 2, 4, 5], [5, 5, 4, 2, 1], 4)
     assert curve["survival"] == pytest.approx([1, 0.8, 0.6, 0.3, 0])
@@ -42,24 +42,11 @@ def test_a_curve_worked_by_hand():
     assert [row["time"] for row in played.rows] == curve["times"]
 
 
-def test_the_least_and_the_greatest_time_are_shown_only_if_many_share_them():
-    assert play(CURVE, follow([3, 8, 9, 41])).result["curves"]["all"]["times"] == [0, 8, 9]
-    assert play(CURVE, follow([3, 8] + [52] * 5)).result["curves"]["all"]["times"] == [0, 8, 52]
-    assert play(CURVE, follow([3, 8, 41], [0, 0, 1])).result["curves"]["all"]["median"] is None
-
-
-def test_a_warning_names_the_curves_that_lack_a_step_with_events():
-    study = follow([3, 8, 9, 41] * 2, [1, 1, 1, 0, 0, 1, 1, 0], arm=np.repeat(["a", "b"], 4))
-    (warning,) = play({**CURVE, "by": "arm"}, study).result["warnings"]
-    assert "time of 'a' have no step" in warning
-    assert play({**CURVE, "by": "arm", "min_cell": 0}, study).result["warnings"] == []
-
-
 def test_the_category_that_counts_as_the_event_is_named_unless_it_is_plain():
     def curves(no, yes, categories):
         study = follow(np.arange(30)).but(died=np.repeat([no, yes], [20, 10]))
         declared = {"dtype": study.type["died"]["dtype"], "categories": categories}
-        return play({**CURVE, "min_cell": 0}, study, {"died": declared}).result
+        return play(CURVE, study, {"died": declared}).result
 
     plain, worded = curves("No", "Yes", ["No", "Yes"]), curves("alive", "dead", ["dead", "alive"])
     assert (plain["curves"]["all"]["events"], plain["warnings"]) == (10, [])
@@ -72,7 +59,7 @@ def test_the_category_that_counts_as_the_event_is_named_unless_it_is_plain():
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_time_on_a_step_stays_on_it(dtype):
     study = follow(np.array([0, 0.3, 0.7, 1.1, 1.1001], dtype))
-    assert play({**CURVE, "step": 0.1, "min_cell": 0}, study).result["curves"]["all"]["times"] == [
+    assert play({**CURVE, "step": 0.1}, study).result["curves"]["all"]["times"] == [
         0,
         0.3,
         0.7,

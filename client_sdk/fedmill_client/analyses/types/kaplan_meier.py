@@ -122,17 +122,8 @@ class KaplanMeier(Analysis[_Follow]):
             "n": int(leaving.sum()),
             "dropped": dropped,
         }
-        warnings = []
-        if cut := [
-            name for name, d, n in zip(self._groups, events, leaving, strict=True) if d[self._ends(n)].any()
-        ]:
-            warnings.append(
-                f"events at the least or the greatest time of {', '.join(map(repr, cut))} have no step in the curve, "
-                f"and no median falls there, since fewer than {self.min_cell} rows share that time; the other "
-                "steps are exact, and min_cell: 0 shows all"
-            )
         if not (overstated or withheld or moved):
-            return self.result(document, warnings)
+            return self.result(document)
         changed = {
             "withheld_at_most": withheld,
             "moved_at_most": moved,
@@ -142,12 +133,7 @@ class KaplanMeier(Analysis[_Follow]):
             f"under sites' min_cell, the curves lack at most {withheld} rows, at most {moved} of a curve's rows lie "
             f"on the wrong side of any one time, and dropped is overstated by at most {overstated}"
         )
-        return self.result(document, [warning, *warnings], changed)
-
-    def _ends(self, leaving: NDArray[Any]) -> list[int]:
-        """The steps to leave out: the first and the last are a minimum and a maximum, unless many rows share them."""
-        filled = np.flatnonzero(leaving)
-        return [tick for tick in (*filled[:1], *filled[-1:]) if tick and leaving[tick] < self.min_cell]
+        return self.result(document, [warning], changed)
 
     def _curve(self, events: NDArray[Any], leaving: NDArray[Any], at_risk: NDArray[Any]) -> Json:
         filled = np.flatnonzero(leaving)
@@ -158,15 +144,14 @@ class KaplanMeier(Analysis[_Follow]):
             spread = Z_95 * np.sqrt(np.cumsum(d / (r * (r - d)))) / np.log(survival)
             bounds = survival[:, None] ** np.exp(np.column_stack([-spread, spread]))
         bounds = np.where(np.isnan(bounds), survival[:, None], bounds)
-        shown = ~np.isin(ticks, self._ends(leaving))
         times = [float(Decimal(repr(self.step)) * tick) for tick in ticks.tolist()]
         halved = np.flatnonzero(survival <= 0.5 + 1e-12)
         return {
-            "times": np.array(times)[shown].tolist(),
-            "survival": survival[shown].tolist(),
-            "ci": bounds[shown].tolist(),
-            "at_risk": at_risk[ticks][shown].tolist(),
-            "median": times[halved[0]] if len(halved) and shown[halved[0]] else None,
+            "times": times,
+            "survival": survival.tolist(),
+            "ci": bounds.tolist(),
+            "at_risk": at_risk[ticks].tolist(),
+            "median": times[halved[0]] if len(halved) else None,
             "n": int(leaving.sum()),
             "events": int(events.sum()),
         }
