@@ -45,3 +45,26 @@ def test_an_agent_whose_key_was_replaced_joins_once_its_roster_is_mended(site, t
         (tmp_path / "roster.txt").write_text(site.cli("key"))
         wait_until(lambda: run.round(1).secure["offered"] == 1, 90)
     run.cancel()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_update_that_waits_for_a_secure_round_stays_once_the_policy_refuses_it(site, tmp_path, restarts):
+    peer = Site(site.stack, tmp_path)
+    run = site.new_run("command", others=[peer.name], secure={"min_sites": 2})
+    with site.process() as agent, ExitStack() as agents:
+        assert site.ending(run)["outcome"] == "answered"
+        if restarts:
+            assert agent.stop() == 0
+        site.change(policy={"projects": ["another"]})
+        if restarts:
+            agent.start()
+        else:
+            wait_until(lambda: "is in force" in site.log())
+        agents.enter_context(peer.agent())
+        declined = wait_until(
+            lambda: [line["declined"] for line in site.audit(run) if "declined" in line], 90
+        )
+        run.cancel()
+    assert declined[0]["key"] == "projects"
+    assert "update" not in {line["kind"] for line in site.audit(run)}

@@ -7,9 +7,10 @@ from contextlib import suppress
 from io import BufferedRandom
 from typing import Any
 
-from fedmill_client.errors import Conflict, Forbidden, NotFound, Pruned, RunOver, TooLate
+from fedmill_client.errors import Conflict, Forbidden, NotFound, PolicyError, Pruned, RunOver, TooLate
 from fedmill_client.records import Json, TaskFields
 from fedmill_client.site.gate import Gate
+from fedmill_client.site.outgoing import Outgoing
 from fedmill_client.site.policy.secure import Secure
 from fedmill_client.site.receipt import Receipt
 from fedmill_client.site.secure import steps
@@ -30,7 +31,11 @@ log = logging.getLogger("fedmill_client")
 
 
 class _Declined(Withdrawal):
-    """The site's policy stands against these offers."""
+    """The site's policy stands against going on."""
+
+    def __init__(self, refusal: PolicyError) -> None:
+        super().__init__(refusal.detail)
+        self.key = refusal.key
 
 
 class Phases:
@@ -44,6 +49,7 @@ class Phases:
     def offer(self) -> None:
         """Raises whatever the coordinator has against it."""
         if not self._is_offered:
+            self._check_policy(self._facts["figures"])
             entry = {**self._facts["audit"], "exponents": self._offer.exponents}
             self._put("offer", {**self._facts["figures"], "offer": self._offer.to_json()}, entry)
             self._is_offered = True
@@ -63,13 +69,13 @@ class Phases:
         try:
             self.offer()
             site = self._share()
-            self._upload(site)
+            self._gate.under_policy(lambda: self._upload(site))
             self._confirm(site)
             self._reveal(site)
         except TooLate:
             pass  # The outcome says whether the update counts all the same.
         except (Withdrawal, Conflict) as error:
-            key = Secure.key if isinstance(error, _Declined) else None
+            key = error.key if isinstance(error, _Declined) else None
             self._journal.record(withdrawal={"key": key, "reason": error.detail[:2000]})
 
     def _share(self) -> Participant:
@@ -85,12 +91,24 @@ class Phases:
             self._put("boxes", {"boxes": self._facts["boxes"]}, {"sites": list(self._facts["boxes"])})
         return site
 
+    def _check_policy(self, figures: Json) -> None:
+        """As it is now: the journal may be older than it. ``figures`` are those that have yet to leave."""
+        policy, terms = self._gate.policy, self._gate.terms(self.task)
+        # An analysis offers 1 in place of its number of rows.
+        examples = None if self.task.kind == "analyse" else self._offer.examples
+        try:
+            policy.check(terms)
+            for key in policy.screen(Outgoing("update", examples, **figures), terms).withheld:
+                raise PolicyError(f"the site's policy key {key} now withholds a part of this answer", key)
+        except PolicyError as refusal:
+            raise _Declined(refusal) from None
+
     def _check_identities(self, offers: Offers) -> None:
         """Under the policy as it is now, which may have changed since the offer."""
         rule = self._gate.policy.rule(Secure)
         others = {offer.site: offer.identity for offer in offers if offer.site != self.task.site}
         if rule and (why := rule.refusal(self._gate.terms(self.task)) or rule.stranger(others)):
-            raise _Declined(rule.refuse(why).detail)
+            raise _Declined(rule.refuse(why))
         if not (rule and rule.has_roster):
             self._keyring.remember_keys(offers)
 
@@ -101,6 +119,7 @@ class Phases:
             require(self._journal.has_update, "the update is missing from this site's journal")
         elif not self._journal.has_update:
             return
+        self._check_policy({})
         with self._journal.masking() as (update, file):
             digest = hashlib.sha256()
             for chunk in masked_chunks(

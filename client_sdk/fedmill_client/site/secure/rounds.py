@@ -17,7 +17,7 @@ from fedmill_client.site.secure.deltas import Deltas
 from fedmill_client.site.secure.journal import Journal
 from fedmill_client.site.secure.keys import Keyring
 from fedmill_client.site.secure.phases import GONE, Phases
-from fedmill_client.site.secure.steps import Secrets
+from fedmill_client.site.secure.steps import Secrets, Withdrawal
 from fedmill_client.site.state import StateDirectory
 from fedmill_client.transport.connection import path
 from fedmill_client.wire import tensors
@@ -169,14 +169,14 @@ class Rounds:
             phases = Phases(self._gate, journal)
             try:
                 phases.offer()
+            except (Withdrawal, Conflict, *GONE):
+                pass  # The phases meet it again, and end the round.
             except Invalid as error:
                 if isinstance(error.__cause__, OSError):
                     raise  # The fault is this machine's, and the coordinator may have the offer.
                 log.warning("the offer in the journal of site %s was refused: %s", phases.task.site, error)
                 journal.erase()
                 return
-            except (Conflict, *GONE):
-                pass  # The phases meet it again, and end the round.
             self._start(journal, phases)
 
     def _start(self, journal: Journal, phases: Phases) -> Future[Receipt]:
