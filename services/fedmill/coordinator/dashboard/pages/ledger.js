@@ -4,7 +4,7 @@ import { path } from "../api.js";
 import { h } from "../dom.js";
 import { NOTHING, plural } from "../format.js";
 import { epsilon } from "../run/privacy.js";
-import { card, empty, facts, heading, loading, muted, tag, when } from "../widgets/blocks.js";
+import { badge, card, empty, facts, heading, loading, muted, tag, when } from "../widgets/blocks.js";
 import { Pager } from "../widgets/pager.js";
 import { table } from "../widgets/table.js";
 
@@ -31,7 +31,7 @@ export class LedgerPage {
       ["Run", ({ run, deleted_at: gone }) =>
         gone ? [h("span.name", null, run), " ", tag("deleted")] : h("a.name", { href: `#/runs/${run}/privacy` }, run)],
       ["Project", (run) => run.project, "minor"],
-      ["Unit", (run) => run.unit ?? muted("no guarantee")],
+      ["Unit", unit],
       ["ε", (run) => epsilon(run.epsilon), "number"],
       ["δ", (run) => run.delta?.toExponential() ?? NOTHING, "number"],
       ["Created", (run) => when(run.created_at, this.app.api.now()), "number minor"],
@@ -51,4 +51,9 @@ export class LedgerPage {
           this.#pager.controls())),
     ];
   }
+}
+
+function unit(run) {
+  if (!run.unit) return muted("no guarantee");
+  return [run.unit, !run.private && h("p.why", null, badge("failed", "no guarantee"), " Auxiliary tensors left with no noise.")];
 }

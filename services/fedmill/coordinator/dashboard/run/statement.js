@@ -8,9 +8,16 @@ import { Pager } from "../widgets/pager.js";
 import { table } from "../widgets/table.js";
 import { epsilon } from "./privacy.js";
 
+const MECHANISM = [
+  ["Noise multiplier", (row) => row.noise_multiplier, "number"],
+  ["Sample rate", (row) => row.sample_rate, "number"],
+  ["Steps", (row) => count(row.steps), "number"],
+];
+
 export class Statement {
   #statement = null;
   #pager = new Pager("mechanisms", 25, (row) => row.site ?? "");
+  #pagerOfTotal = new Pager("mechanisms", 25, () => "");
 
   constructor({ app, history }) {
     Object.assign(this, { app, history });
@@ -42,7 +49,8 @@ export class Statement {
         paragraphs([adjacency && `Adjacency: ${adjacency}`, covers && `It covers: ${covers}`, statement.ancestry]))),
       card("Who is trusted", null, h("div.inset", null, points(statement.trusted))),
       card("Outside the guarantee", null, h("div.inset", null, points(statement.outside))),
-      unit && this.#mechanisms(statement));
+      unit && this.#mechanisms(statement),
+      statement.ancestors.length > 0 && statement.mechanisms_total.length > 0 && this.#total(statement));
   }
 
   #mechanisms({ sites, mechanisms, recompute }) {
@@ -51,13 +59,20 @@ export class Statement {
     const columns = [
       sites.length > 0 && ["Site", (row) => h("span.name", null, row.site)],
       sites.length > 0 && ["Site's ε", (row) => row.place === 0 && epsilon(row.epsilon), "number"],
-      ["Noise multiplier", (row) => row.noise_multiplier, "number"],
-      ["Sample rate", (row) => row.sample_rate, "number"],
-      ["Steps", (row) => count(row.steps), "number"],
+      ...MECHANISM,
     ];
     return card("Mechanisms", null,
       h("div.inset", null, h("p", null, muted(recompute))),
       table(columns, this.#pager.pick(rows), (row) => `${row.site}/${row.place}`),
       this.#pager.controls());
+  }
+
+  #total({ unit, mechanisms_total: mechanisms, epsilon_total: total }) {
+    const rows = mechanisms.map((mechanism, place) => ({ ...mechanism, place }));
+    const note = unit === "site" ? "The ancestors' releases come as one." : "They are those of the site with the largest.";
+    return card("Mechanisms with its ancestors", null,
+      h("div.inset", null, h("p", null, muted(`These give ε = ${epsilon(total)}. ${note}`))),
+      table(MECHANISM, this.#pagerOfTotal.pick(rows), (row) => row.place),
+      this.#pagerOfTotal.controls());
   }
 }
