@@ -61,7 +61,8 @@ def _for_run(tx: Transaction, run: Run) -> str:
         return f"Training is over; {_for_reports(tx, run)}."
     round = live[0]
     if round.state == RoundState.AGGREGATING:
-        return f"Round {round.number} has its {round.accepted:,} updates and {_for_worker(tx, run)}."
+        updates = "update" if round.accepted == 1 else f"{round.accepted:,} updates"
+        return f"Round {round.number} has its {updates} and {_for_worker(tx, run)}."
     if round.threshold is not None:
         return "; ".join(secure_waiting.clauses(tx, run, round, _span)) + "."
     parts = [
@@ -97,7 +98,7 @@ def _for_sites(tx: Transaction, run: Run, round: Round) -> list[str]:
     a_task, at_work = _WORDS[kind.task_kind]
     expected = round.invited if round.draws else len(members)
     if not 0 < expected <= MOST_NAMED:
-        return [f"{round.joined:,} sites have taken a task"]
+        return [f"{round.joined:,} {'site has' if round.joined == 1 else 'sites have'} taken a task"]
     names = set(sampling.invited(tx, round) if round.draws else members) - absence.out(tx, run)
     names -= set(tx.scalars(absence.answerers(round)))
     enrolled = set(tx.scalars(select(Site.name).where(Site.name.in_(names))))
