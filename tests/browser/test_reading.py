@@ -1,5 +1,7 @@
 """Long lists, long names, small screens and awkward values stay readable."""
 
+import re
+
 import pytest
 import sqlalchemy
 from playwright.sync_api import expect
@@ -140,3 +142,23 @@ def test_a_traceback_keeps_its_lines_an_integer_its_digits_and_an_axis_its_sense
     expect(tab.card("Spec")).to_contain_text(f'{{"seed": {big}}}')
     page.goto(f"{own.url}/#/runs/{run.name}/rounds/1")
     expect(tab.sites(1)).to_contain_text(f"count {big:,}")
+
+
+def test_the_last_line_of_a_long_traceback_is_kept_and_in_view(tab, own):
+    run = own.new_run(sites=["a"])
+    own.task(run, "a").fail(TRACEBACK.replace("    train()\n", "    train()\n" * 400))
+    tab.open(own.url, f"runs/{run.name}")
+    trace = tab.sites(1).locator(".trace")
+    expect(trace).to_have_text(re.compile(r"^Traceback.*\[…\].*KeyError: 'age'$", re.DOTALL))
+    text, box = trace.bounding_box(), tab.sites(1).locator(".why").bounding_box()
+    assert text["y"] < box["y"] < text["y"] + text["height"] <= box["y"] + box["height"] + 1
+
+
+def test_the_rounds_table_fits_its_card_on_a_laptop(tab, own):
+    run = own.new_run(sites=["a"])
+    own.play(run, {"a": [1, 1]}, metrics={"loss": 1})
+    page = tab.open(own.url, f"runs/{run.name}/rounds")
+    expect(tab.card("Rounds")).to_contain_text("v1")
+    for width in (1240, 1280, 1366, 1440):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(UNREADABLE) == []

@@ -140,7 +140,14 @@ class Task(PersonalModel, TaskFields):
         return self._answer(lambda: self._backend.report(self, outgoing))
 
     def fail(self, reason: str, field: str | None = None) -> None:
-        """Tells the operator that this site cannot do the task. Put no value from your data in ``reason``."""
+        """Tells the operator that this site cannot do the task. Put no value from your data in ``reason``.
+
+        A reason of over 2,000 characters loses its middle, since a traceback's last line names the cause.
+        """
+        if not isinstance(reason, str):
+            raise Invalid(f"the reason must be text, not a {type(reason).__name__}")
+        if len(reason) > 2000:
+            reason = f"{reason[:500]}\n[…]\n{reason[-1495:]}"
         self._backend.failure(self, reason, field)
 
     def decline(self, reason: str) -> None:

@@ -32,9 +32,9 @@ export class Rounds {
       !run.spec.analysis && ["Metrics", (round) => figures(round.metrics), "wide minor"],
       ["Updates", (round) => [count(round.accepted), muted(` of ${count(round.settings.updates_per_round)}`)], "number"],
       ["Rejected", (round) => (round.rejected ? count(round.rejected) : muted(0)), "number minor"],
-      ["Received", (round) => bytes(round.bytes_uploaded), "number minor"],
+      ["Received", (round) => bytes(round.bytes_uploaded), "number least"],
       ["Waiting", (round) => span(round.waiting_seconds), "number minor"],
-      ["Aggregating", (round) => span(round.aggregating_seconds), "number minor"],
+      ["Aggregating", (round) => span(round.aggregating_seconds), "number least"],
     ];
     return card("Rounds", this.#pager.search(),
       table(columns, rows, ({ number }) => number, { rowClass: ({ number }) => number === chosen && "chosen" }),

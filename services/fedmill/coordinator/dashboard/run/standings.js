@@ -48,7 +48,7 @@ export function siteRow({ site, standing, task, reason }, round, now, action) {
     h("span.muted.brief", null, task && brief(standing, task, round)),
     badge(standing, silence || standing),
     standing !== "uploaded" && standing !== "sent" && action,
-    why && h("p.why", null, why));
+    why && h("p.why", null, h("span", null, why)));
 }
 
 const percent = (fraction) => `${Math.floor(fraction * 100 + 1e-9)}%`;
