@@ -78,7 +78,7 @@ def test_a_share_of_every_site_follows_enrolment(stack):
 
 def test_a_file_as_typed_is_stored_in_plain_values_with_warnings(stack, tmp_path, caplog):
     (tmp_path / "spec.yaml").write_text(
-        "name: typed\nrounds: 2\nsites: [a, b]\nsample: 1.0\ndeadline: 10m\naggregator: sum\n"
+        "name: as-typed\nrounds: 2\nsites: [a, b]\nsample: 1.0\ndeadline: 10m\naggregator: sum\n"
         "config: {augment: no, limits: [.inf], on: 1}\n"
     )
     run = stack.admin.runs.create(tmp_path / "spec.yaml", w(0))
