@@ -18,7 +18,7 @@ test: .venv/dev.stamp ## Run the tests; ARGS go to pytest
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not long" $(ARGS)
 
 test-long: .venv/dev.stamp ## Run the long tests: the demo, the examples, backups, generated requests, S3
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m long $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m long $(ARGS)
 
 test-install: .venv/dev.stamp ## Install from a wheel, from git and at the lowest versions, and use each
 	$(BIN)/pytest tests/deploy/full_installs.py $(ARGS)

@@ -31,6 +31,12 @@ class Forbidden(FedmillError):
     code, status = "forbidden", 403
 
 
+class UnknownRoute(FedmillError):
+    """The coordinator has no such route: its URL is wrong, or it is of an older release."""
+
+    code, status = "unknown_route", 404
+
+
 class NotFound(FedmillError):
     """Nothing has that name."""
 

@@ -1,5 +1,6 @@
 """What outlasts a run: a site's ledger, and the ancestry of a model."""
 
+import numpy as np
 import pytest
 
 from fedmill_client.errors import NotFound, PolicyError
@@ -125,3 +126,11 @@ def test_a_private_model_that_is_exported_and_uploaded_keeps_its_ancestry(embedd
     first.model().save(file := tmp_path / "export.safetensors")
     second = embedded.new_run(file, sites=["a"], privacy=by_site(2))
     assert (second.privacy().ancestors, second.epsilon_total) == ([first.name], pytest.approx(first.epsilon))
+
+
+def test_bytes_that_were_known_before_a_run_made_them_have_no_ancestry(embedded):
+    known = {"w": np.array([0.375, -7], np.float32)}
+    first = embedded.new_run(known, sites=["a"], privacy=by_record())
+    assert embedded.task(first, "a").submit(known, examples=1, dp_steps=times(1)).accepted
+    assert first.wait(30).model().sha256 == first.model("v0").sha256
+    assert embedded.new_run(known, sites=["a"], privacy=by_site(2)).model().origin is None

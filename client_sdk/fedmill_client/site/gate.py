@@ -18,6 +18,7 @@ from fedmill_client.errors import (
     PolicyError,
     Pruned,
     RunOver,
+    UnknownRoute,
 )
 from fedmill_client.records import Json, TaskFields
 from fedmill_client.site import audit
@@ -167,7 +168,7 @@ class Gate:
         body = {"reason": said(outgoing), **({"budget_spent": True} if budget_spent else {})}
         entry = {**outgoing.entry(), "declined": {"key": key, **body}}
         # A run that is gone or over waits for nobody, and an older coordinator has no such route.
-        with suppress(NotFound, RunOver):
+        with suppress(NotFound, RunOver, UnknownRoute):
             self.send(subject, "POST", path("runs", run, "decline"), body, entry)
         self.declined.setdefault(run, None)
 

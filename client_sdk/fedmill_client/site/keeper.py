@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from fedmill_client.errors import FedmillError, Invalid, NotFound, Transient
+from fedmill_client.errors import FedmillError, Invalid, NotFound, Transient, UnknownRoute
 from fedmill_client.records import Json, TaskFields
 from fedmill_client.site.gate import Gate
 from fedmill_client.site.kept import Kept
@@ -122,7 +122,7 @@ class Keeper:
         connection = self._gate.connection.of_run(subject.get("run_id"))
         try:
             needs: Json = connection.json(connection.send("GET", path("runs", subject["run"], "site-states")))
-        except NotFound:  # The run is gone, or the coordinator is too old to say.
+        except (NotFound, UnknownRoute):  # The run is gone, or the coordinator is too old to say.
             return {"tasks": [], "ended": True}
         except FedmillError:
             return None

@@ -15,7 +15,7 @@ from fedmill.cli.parameters import OfProject, duration
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table
 from fedmill_client import Record
-from fedmill_client.errors import Invalid, NotFound
+from fedmill_client.errors import Invalid, UnknownRoute
 
 sites = typer.Typer(help="Enrol sites, and see when each was last heard from.", no_args_is_help=True)
 tokens = typer.Typer(help="Make, rotate and revoke tokens.", no_args_is_help=True)
@@ -162,7 +162,7 @@ def workers(session: Session) -> None:
         Column("HARDWARE", lambda worker: worker.hardware, prose=True),
     ]
     session.show(found, Table(columns, found, "No worker is running. Start one with `fedmill worker`."))
-    with suppress(NotFound):  # An older coordinator has no such route.
+    with suppress(UnknownRoute):  # An older coordinator has no such route.
         for outage in session.client.outages():
             if outage.dependency != "workers":
                 session.hint(f"Outage: {outage.detail}, so {outage.effect}.")

@@ -14,7 +14,7 @@ from fedmill.cli.parameters import RoundNumber, RunName, Timeout
 from fedmill.cli.session import Session, connected
 from fedmill.cli.tables import Column, Table, facts, figure_columns, section
 from fedmill_client import Record
-from fedmill_client.errors import NotFound
+from fedmill_client.errors import UnknownRoute
 
 rounds = typer.Typer(help="See what each round, and each site in it, did.", no_args_is_help=True)
 _AT_WORK = {"train": "training", "evaluate": "evaluating", "analyse": "computing"}
@@ -46,7 +46,7 @@ def show(
     found = session.client.runs.get(run)
     round, tasks = found.round(number), found.tasks(number, counted=counted)
     absences: Mapping[str, Any] = {"count": 0, "sites": []}
-    with suppress(NotFound):  # An older coordinator has no such route.
+    with suppress(UnknownRoute):  # An older coordinator has no such route.
         absences = found.absences(number)
     phases = {phase: round[f"{phase}_seconds"] for phase in ("waiting", "queued", "aggregating")}
     overview = {

@@ -21,12 +21,14 @@ def recognise(tx: Transaction, run: Run, sha256: str) -> Json | None:
     """The origin of a private run's uploaded model, if that is the export of a private run in its project."""
     if spec_of(run).privacy is None:
         return None
-    alike = select(Run, Model.name).where(
-        Run.project == run.project, Model.run_id == Run.id, Model.parent.is_not(None), Model.sha256 == sha256
+    alike = select(Run, Model).where(
+        Run.project == run.project, Model.run_id == Run.id, Model.sha256 == sha256
     )
     for source, model in tx.execute(alike.order_by(Model.id).limit(MOST_NAMED)).all():
-        if spec_of(source).privacy:
-            return {"run": source.name, "model": model}
+        if model.parent is None and model.origin is None:
+            return None  # These bytes, such as all zeros, were known before any training gave them.
+        if model.parent is not None and spec_of(source).privacy:
+            return {"run": source.name, "model": model.name}
     return None
 
 
