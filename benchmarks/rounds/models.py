@@ -4,7 +4,6 @@ import numpy as np
 
 from benchmarks.aggregation.inputs import resnet18_shapes
 
-# The small one comes first, since a server's peak memory is carried from one run to the next.
 MODELS = {"tiny": {"weight": (10_000,)}, "resnet18": resnet18_shapes()}
 
 

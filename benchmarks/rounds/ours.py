@@ -7,39 +7,28 @@ from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.rounds.figures import SITES, Figures, peak_megabytes
-from tests.support.postgres import Postgres
+from benchmarks.stacks import running
 from tests.support.processes import Process
-from tests.support.redis import Redis
 from tests.support.stacks import Stack
 
 SITE = Path(__file__).parent / "programs" / "fedmill_site.py"
 
 
 @contextmanager
-def embedded(directory: Path):
-    with Stack(directory) as stack:
+def fedmill(directory: Path, *, distributed: bool = False, released: bool = False):
+    with running(directory, distributed=distributed, released=released) as stack:
         yield partial(play, stack)
 
 
-@contextmanager
-def distributed(directory: Path):
-    with (
-        Postgres(directory) as postgres,
-        Redis(directory) as redis,
-        Stack(directory, postgres, redis) as stack,
-    ):
-        yield partial(play, stack)
-
-
-def play(stack: Stack, model: Path, rounds: int, **keys: object) -> Figures:
+def play(stack: Stack, model: Path, rounds: int, url: str | None = None, **keys: object) -> Figures:
     """The first round, in which the sites start, is not timed."""
     names = [f"site-{number}" for number in range(SITES)]
     run = stack.new_run(model, rounds=rounds + 1, sites=names, **keys)
     with ExitStack() as exits:
         sites = []
         for name in names:
-            env = {
-                "FEDMILL_URL": stack.url,
+            env = stack.env | {
+                "FEDMILL_URL": url or stack.url,
                 "FEDMILL_TOKEN": stack.token(name),
                 "FEDMILL_CACHE_DIR": stack.directory / name,
                 "XDG_STATE_HOME": stack.directory / "state",

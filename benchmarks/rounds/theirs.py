@@ -83,10 +83,13 @@ def _listens(port: int) -> bool:
 
 
 @contextmanager
-def nvflare(directory: Path):
+def nvflare(directory: Path, interval: float | None = None):
+    """``interval`` is how often its sites ask for tasks and its server looks for their results."""
+
     def play(model: Path, rounds: int) -> Figures:
         with Peer("nvflare", directory) as peer:
-            return peer.figures(peer.start("python", PROGRAMS / "nvflare_job.py", model, rounds + 1), rounds)
+            server = peer.start("python", PROGRAMS / "nvflare_job.py", model, rounds + 1, interval or 0)
+            return peer.figures(server, rounds)
 
     yield play
 

@@ -17,7 +17,7 @@ TURNS, ROUNDS = 2, 5
 def measure(directory: Path, toy: bool) -> list[str]:
     np.savez(model := directory / "model.npz", **random_model("tiny" if toy else "resnet18"))
     seconds: dict[str, list[float]] = {"plain": [], "secure": []}
-    with ours.embedded(directory) as play:
+    with ours.fedmill(directory) as play:
         for kind in [*seconds] * (1 if toy else TURNS):
             os.sync()
             seconds[kind] += play(model, 1 if toy else ROUNDS, secure=kind == "secure").seconds

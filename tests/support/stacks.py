@@ -31,7 +31,7 @@ def run_fedmill(*arguments, env=None):
 class Coordinator(Process):
     def __init__(self, env, log, *arguments, descriptors=None):
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if '--tls-cert' in arguments else 'http'}://127.0.0.1:{self.port}"
         limit = ["/bin/sh", "-c", f'ulimit -n {descriptors} && exec "$@"', "sh"] if descriptors else []
         super().__init__([*limit, *FEDMILL, "serve", "--port", self.port, *arguments], env, log=log)
 
@@ -44,15 +44,24 @@ class Stack:
     """One coordinator, and with ``postgres`` and ``redis`` also ``workers`` Celery workers.
 
     ``settings`` are further ``FEDMILL_*`` variables, in lower case and without the prefix; ``env`` are any others.
-    ``descriptors`` is the coordinator's `ulimit -n`.
+    ``descriptors`` is the coordinator's `ulimit -n`, and ``flags`` go to `fedmill serve`.
     """
 
     _brokers = itertools.count()
 
     def __init__(
-        self, directory, postgres=None, redis=None, *, workers=1, env=None, descriptors=None, **settings
+        self,
+        directory,
+        postgres=None,
+        redis=None,
+        *,
+        workers=1,
+        env=None,
+        descriptors=None,
+        flags=(),
+        **settings,
     ):
-        self._descriptors = descriptors
+        self._descriptors, self._flags = descriptors, flags
         self.directory = Path(directory)
         self.data_dir = self.directory / "data"
         self.env = {"FEDMILL_DATA_DIR": self.data_dir, "FEDMILL_ADMIN_TOKEN": ADMIN_TOKEN, **(env or {})}
@@ -76,11 +85,7 @@ class Stack:
         with ExitStack() as on_failure:
             on_failure.push(self._exits)
             if self._needs_migration:
-                from fedmill.storage.store import Store
-
-                store = Store(self.database_url, (self.data_dir / "blobs").as_uri(), self.data_dir, 1)
-                store.migrate()
-                store.close()
+                self.migrate()
             self.coordinator = self.add_coordinator()
             self.url = self.coordinator.url
             for _ in range(self._wanted_workers):
@@ -93,9 +98,18 @@ class Stack:
     def __exit__(self, *exception):
         self._exits.close()
 
+    def migrate(self):
+        from fedmill.storage.store import Store
+
+        store = Store(self.database_url, (self.data_dir / "blobs").as_uri(), self.data_dir, 1)
+        store.migrate()
+        store.close()
+
     def add_coordinator(self):
         log = self.directory / f"coordinator-{next(self._numbers)}.log"
-        return self._exits.enter_context(Coordinator(self.env, log, descriptors=self._descriptors))
+        return self._exits.enter_context(
+            Coordinator(self.env, log, *self._flags, descriptors=self._descriptors)
+        )
 
     def add_worker(self, *arguments, env=None):
         log = self.directory / f"worker-{next(self._numbers)}.log"

@@ -1,5 +1,9 @@
-"""NVFlare's FedAvg recipe for PyTorch in its simulator, a process for each site. Usage: nvflare_job.py MODEL ROUNDS"""
+"""NVFlare's FedAvg recipe for PyTorch in its simulator, a process for each site.
 
+Usage: nvflare_job.py MODEL ROUNDS INTERVAL. An interval of 0 leaves its polling as it comes.
+"""
+
+import json
 import socket
 import sys
 from pathlib import Path
@@ -30,6 +34,12 @@ recipe = FedAvgRecipe(
 )
 recipe._job.to_server(Stamping())  # A recipe has no public way to add a component.
 recipe.export("jobs")
+if interval := float(sys.argv[3]):
+    (file,) = Path("jobs", model.stem).rglob("config_fed_server.json")
+    config = json.loads(file.read_text())
+    config["server"] = {**config.get("server", {}), "task_request_interval": interval}
+    config["workflows"][0]["args"]["task_check_period"] = interval
+    file.write_text(json.dumps(config))
 simulator_runner.SimulatorRunner(
     f"jobs/{model.stem}", f"workspace-{model.stem}", n_clients=SITES, threads=SITES
 ).run()

@@ -1,5 +1,6 @@
 """Asks the coordinator for work, and lets in only what the site's policy allows."""
 
+import base64
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -7,6 +8,7 @@ from typing import Any
 
 from fedmill_client.data import SiteData
 from fedmill_client.errors import FedmillError, Forbidden, NotFound, PolicyError, Pruned, RunOver
+from fedmill_client.records import Json
 from fedmill_client.site.outlet import Outlet
 from fedmill_client.site.spending import with_budgets
 from fedmill_client.site.task import Task
@@ -31,7 +33,7 @@ class Intake:
     def of_run(self, run: str, kinds: Sequence[str], follow: bool) -> Iterator[Task]:
         site, run_id, compresses = None, None, False
         with suppress(RunOver):
-            task = self._first_task(run, kinds, follow, ENDLESS)
+            task = self._first_task(run, self._asking(kinds, follow=follow, fetches=True), ENDLESS)
             if task is None and self._gate.policy.is_set:
                 self._judge_early(run)
             # From here on the run is known to have existed, so a 404 means that it has been deleted.
@@ -44,7 +46,8 @@ class Intake:
                     # To ask by name once more would put the site back in.
                     if run in self._gate.declined:
                         break
-                    task = self._poll(run, kinds, follow, POLL_SECONDS, ENDLESS, run_id)
+                    asking = self._asking(kinds, follow=follow, fetches=True)
+                    task = self._poll(run, asking, POLL_SECONDS, ENDLESS, run_id)
         if site is not None:
             may_go_on = compresses and self._may_be_extended(run)
             (self._gate.cache.retire if may_go_on else self._gate.cache.clear)(run, site)
@@ -57,11 +60,11 @@ class Intake:
                 yield task
 
     def next_task(self, run: str, wait: float, kinds: Sequence[str]) -> Task | None:
-        until = time.monotonic() + wait
+        until, asking = time.monotonic() + wait, self._asking(kinds, follow=False)
         with suppress(RunOver):
-            task = self._first_task(run, kinds, False, wait)
+            task = self._first_task(run, asking, wait)
             while task is None and (left := until - time.monotonic()) > 0:
-                task = self._poll(run, kinds, False, left, max(left, BRIEF))
+                task = self._poll(run, asking, left, max(left, BRIEF))
             return task
         return None
 
@@ -82,7 +85,8 @@ class Intake:
             skip=",".join(skip) or None,
             after=self._served[-1][0] if self._served else None,
             apps_only=apps_only or None,
-            **_asking(kinds, wait),
+            wait=_seconds(wait),
+            **self._asking(kinds, fetches=True),
         )
         if fields is None:
             return None
@@ -118,13 +122,13 @@ class Intake:
             return any(one["name"] == run and one["state"] != "cancelled" for one in listed)
         return True
 
-    def _first_task(self, run: str, kinds: Sequence[str], follow: bool, wait: float) -> Task | None:
+    def _first_task(self, run: str, asking: Json, wait: float) -> Task | None:
         """Waits for the run to exist, and asks it once."""
         until, warned, patience = time.monotonic() + wait, False, max(wait, BRIEF)
         self._gate.declined.pop(run, None)
         while True:
             try:
-                return self._poll(run, kinds, follow, 0, patience)
+                return self._poll(run, asking, 0, patience)
             except NotFound as error:
                 if not warned:
                     log.warning("%s; waiting for it", error)
@@ -134,23 +138,29 @@ class Intake:
                     return None
 
     def _poll(
-        self,
-        run: str,
-        kinds: Sequence[str],
-        follow: bool,
-        wait: float,
-        patience: float,
-        run_id: int | None = None,
+        self, run: str, asking: Json, wait: float, patience: float, run_id: int | None = None
     ) -> Task | None:
         self._outlet.resume(run, patience)
         fields = self._connection.of_run(run_id).call(
-            "POST", path("runs", run, "tasks"), patience=patience, follow=follow, **_asking(kinds, wait)
+            "POST", path("runs", run, "tasks"), patience=patience, wait=_seconds(wait), **asking
         )
         return None if fields is None else self._admit_if_new(fields)
 
-    def _admit_if_new(self, fields: Mapping[str, Any]) -> Task | None:
+    def _asking(self, kinds: Sequence[str], *, follow: bool | None = None, fetches: bool = False) -> Json:
+        """One that ``fetches`` each task's model at once has a small one sent along. An older coordinator sends none."""
+        asking = {"kinds": ",".join(kinds), "follow": follow, "supports": ",".join(FEATURES) or None}
+        return asking | (
+            {"inline": True, "has": ",".join(self._gate.cache.latest) or None} if fetches else {}
+        )
+
+    def _admit_if_new(self, fields: Json) -> Task | None:
+        file = fields.pop("model_file", None)
         task = self._admit(fields)
-        return task if self._outlet.is_new(task) else None
+        if not self._outlet.is_new(task):
+            return None
+        if file:
+            self._gate.cache.expect(task.model_sha256, base64.b64decode(file))
+        return task
 
     def _admit(self, fields: Mapping[str, Any]) -> Task:
         self._gate.site = fields["site"]
@@ -175,9 +185,5 @@ class Intake:
             raise
 
 
-def _asking(kinds: Sequence[str], wait: float) -> dict[str, Any]:
-    return {
-        "wait": round(min(wait, POLL_SECONDS), 3),
-        "kinds": ",".join(kinds),
-        "supports": ",".join(FEATURES) or None,
-    }
+def _seconds(wait: float) -> float:
+    return round(min(wait, POLL_SECONDS), 3)

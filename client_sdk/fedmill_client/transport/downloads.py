@@ -29,6 +29,13 @@ class Cache:
         self._root = root
         self._connection = connection
         self._checked: set[Path] = set()
+        self._arrived: dict[str, bytes] = {}
+        self.latest: list[str] = []
+        """The digests of the models that were fetched last."""
+
+    def expect(self, sha256: str, content: bytes) -> None:
+        """Takes a model that came with its task, and is about to be asked for. A damaged one will be downloaded."""
+        self._arrived = {sha256: content} if hashlib.sha256(content).hexdigest() == sha256 else {}
 
     def folder(self, run: str, site: str | None) -> Path:
         # Hashed, so that no name from the coordinator ever becomes a path.
@@ -85,10 +92,16 @@ class Cache:
                 )
                 for stale in others[MODELS_KEPT - 1 :]:
                     self._remove(stale)
-                if not file.exists():
-                    self._take_over(file)
-                self._complete(path("runs", run, "models", name, "weights"), file, size, patience)
+                content = self._arrived.pop(sha256, None)
+                # One that is there may be mapped, and so is only ever added to.
+                if content and not file.exists():
+                    file.write_bytes(content)
+                else:
+                    if not file.exists():
+                        self._take_over(file)
+                    self._complete(path("runs", run, "models", name, "weights"), file, size, patience)
                 self._checked.add(file)
+                self.latest = [sha256, *self.latest][:MODELS_KEPT]
             yield file
             if site is None:
                 self._remove(file)

@@ -59,6 +59,8 @@ def serve(
     # What the imports made lives for good, and what a thousand requests hold is soon freed without a collection.
     gc.freeze()
     gc.set_threshold(10_000)
+    # A thread gives the GIL up several times for each statement, and under load waits this long to get it back.
+    sys.setswitchinterval(0.001)
     server.run()
     if server.needs_restart:
         log.warning("coordinator.restarting", reason="its GPU cannot be used again by the same process")

@@ -5,10 +5,13 @@ from typing import Any
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from fedmill.coordinator import problems
 from fedmill.coordinator.authentication import Authenticator
+from fedmill.coordinator.express import Express
 from fedmill.coordinator.group_commit import Database
+from fedmill.coordinator.handout import SmallModels
 from fedmill.coordinator.limits import Shares, Transfers
 from fedmill.coordinator.routes import (
     access,
@@ -29,6 +32,7 @@ from fedmill.coordinator.routes import (
     side_files,
     tasks,
 )
+from fedmill.coordinator.small_uploads import SmallUploads
 from fedmill.coordinator.wakeups import Wakeups
 from fedmill.settings import Settings
 from fedmill.storage.store import Store
@@ -75,6 +79,7 @@ class Coordinator(FastAPI):
         self.authenticator = Authenticator(self.database, admin_token, settings.max_backlog)
         self.shares = Shares(settings.requests_per_second)
         self.transfers = Transfers(settings.max_transfers, settings.stall_seconds)
+        self.small_models, self.small_uploads = SmallModels(), SmallUploads(store, self.transfers.pool)
         self.wakeups = Wakeups(store.signals, hears_workers=store.is_postgres or not settings.broker_url)
         # Routes are tried in order, so those that sites call most come first.
         for module in (
@@ -98,6 +103,14 @@ class Coordinator(FastAPI):
         ):
             self.include_router(module.router)
         self.mount("/docs", public.SWAGGER_FILES)
+        self._express = Express(
+            route for module in (tasks, answers, models) for route in module.router.routes
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self
+        if scope["type"] != "http" or not await self._express.answer(scope, receive, send):
+            await super().__call__(scope, receive, send)
 
     def close(self) -> None:
         database, transfers = self.database, self.transfers

@@ -20,8 +20,10 @@ MAX_BATCH = 64
 class Batcher(Generic[Item]):
     """``do`` takes a group's items and gives each one's result or error. What it raises is everyone's error."""
 
-    def __init__(self, pool: Pool, do: Callable[[str, list[Item]], Sequence[Any]]) -> None:
-        self._pool, self._do = pool, do
+    def __init__(
+        self, pool: Pool, do: Callable[[str, list[Item]], Sequence[Any]], most: int = MAX_BATCH
+    ) -> None:
+        self._pool, self._do, self._most = pool, do, most
         self._queues: dict[str, deque[tuple[Item, asyncio.Future[Any]]]] = {}
         self._drains: set[asyncio.Task[None]] = set()
         self.backlog = 0
@@ -50,7 +52,7 @@ class Batcher(Generic[Item]):
     async def _drain(self, group: str) -> None:
         queue = self._queues[group]
         while queue:
-            batch = [queue.popleft() for _ in range(min(len(queue), MAX_BATCH))]
+            batch = [queue.popleft() for _ in range(min(len(queue), self._most))]
             try:
                 results = await self._pool.run(partial(self._do, group, [item for item, _ in batch]))
             except Exception as error:  # noqa: BLE001

@@ -1,6 +1,7 @@
 """Reads request bodies, with limits on their size and on how long they may stall."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
@@ -10,7 +11,9 @@ from typing import Any, TypeVar
 from fastapi import Request
 
 from fedmill.coordinator.call import Call
-from fedmill.federation.uploads.spool import Spool
+from fedmill.coordinator.limits import SMALL_TRANSFER_BYTES
+from fedmill.federation.uploads.scan import Scan
+from fedmill.federation.uploads.spool import Spool, Upload, check_digest, finish
 from fedmill_client.errors import Interrupted, Invalid, TooLarge
 from fedmill_client.wire import strict_json
 
@@ -66,6 +69,33 @@ async def consume(call: Call, limit: int, take: Callable[[bytes], object]) -> No
             await call.transfers.pool.run(partial(take, batch))
 
 
+async def receive(
+    call: Call,
+    stored: Iterator[bytes] | None,
+    limit: int,
+    inspect: Callable[[bytes], None],
+    scan: Scan,
+    sha256: str | None,
+) -> Upload:
+    """Makes a tensor file durable, as ``spool`` does. ``inspect`` must feed the ``scan``."""
+    size = _stated_size(call)
+    if stored is not None or size is None or size > SMALL_TRANSFER_BYTES:
+        return await spool(call, stored, limit, inspect, lambda target: finish(target, scan, sha256))
+    _begin_transfer(call)
+    (content,) = [batch async for batch, _ in _batches(call, limit)]
+    digest = hashlib.sha256()
+
+    def check(content: bytes) -> None:
+        inspect(content)
+        digest.update(content)
+        check_digest(digest.hexdigest(), sha256)
+        scan.finish()
+
+    async with call.share.storing_turns:
+        blob = await call.request.app.small_uploads.keep(content, check)
+    return Upload(blob, digest.hexdigest(), scan.finish())
+
+
 async def spool(
     call: Call,
     stored: Iterator[bytes] | None,
@@ -74,9 +104,7 @@ async def spool(
     finish: Callable[[Spool], T],
 ) -> T:
     """Streams the body, or else bytes that the server has ``stored``, into a spool, and calls ``finish``."""
-    call.is_transfer = True
-    if stored is None and call.request.headers.get("content-type", "").startswith("multipart/"):
-        raise Invalid("send the file's raw bytes, not a form: with curl, --data-binary @FILE or -T FILE")
+    _begin_transfer(call, has_body=stored is None)
     with (
         call.transfers.slot(call.caller.name, _stated_size(call) if stored is None else None),
         closing(Spool(call.database.store, inspect)) as target,
@@ -96,9 +124,13 @@ async def spool(
             return finish(target)
 
         async with call.share.storing_turns:
-            # Not in the pool: there, a burst of small uploads is accepted a third more slowly.
-            target.open()
             return await call.transfers.pool.run(write_the_rest)
+
+
+def _begin_transfer(call: Call, *, has_body: bool = True) -> None:
+    call.is_transfer = True
+    if has_body and call.request.headers.get("content-type", "").startswith("multipart/"):
+        raise Invalid("send the file's raw bytes, not a form: with curl, --data-binary @FILE or -T FILE")
 
 
 def _copy_some(chunks: Iterator[bytes], target: Spool) -> bool:

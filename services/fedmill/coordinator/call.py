@@ -11,7 +11,7 @@ from urllib.parse import quote
 from fastapi import Depends, Request
 
 from fedmill.coordinator.authentication import Authenticator
-from fedmill.coordinator.group_commit import Batch, Database, Work
+from fedmill.coordinator.group_commit import Batch, Database, Together, Work
 from fedmill.coordinator.limits import Share, Transfers
 from fedmill.coordinator.wakeups import Wakeups
 from fedmill.federation.access import trail
@@ -41,6 +41,8 @@ class Call:
     share: Share
     is_transfer: bool = False
     """It moves a file, and so outlasts its token's rotation or expiry."""
+    is_checked: bool = True
+    """False while its caller is only remembered from an earlier request. Its first transaction then checks the token."""
     on_bytes: Callable[[], Awaitable[None]] | None = None
     """Awaited whenever more of its body, or of the parts that it joins, has been read."""
     _run_ids: dict[str, int] = field(default_factory=dict)
@@ -68,6 +70,13 @@ class Call:
 
     async def write_run(self, name: str, work: Callable[[Transaction, Run], T]) -> T:
         return await self._write(lambda batch: self._do(work, batch.tx, batch.run(name)), name)
+
+    async def write_together(
+        self, name: str, prepare: Callable[[Transaction, Run], Any], do: Together
+    ) -> Any:
+        """``do`` gets at once whatever ``prepare`` gives for each request of the transaction, unless that is None."""
+        work = Work(self.caller, lambda batch: self._do(prepare, batch.tx, batch.run(name)), together=do)
+        return await self._submit(self.database.write, work, name)
 
     async def read_task(self, uid: str, work: Callable[[Transaction, Run, Task], T]) -> T:
         return await self._read(self._on_task(uid, work), uid)
@@ -117,14 +126,19 @@ class Call:
             raise
 
     async def _read(self, function: Callable[[Batch], T], task: str | None = None) -> T:
-        async with self.share.database_turns:
-            return cast(T, await self.database.read(Work(self.caller, function, task)))
+        work = Work(self.caller, function, task, checks_token=not self.is_checked)
+        return cast(T, await self._submit(self.database.read, work))
 
     async def _write(self, function: Callable[[Batch], T], run: str = "", task: str | None = None) -> T:
+        work = Work(self.caller, function, task, self.is_transfer)
+        return cast(T, await self._submit(self.database.write, work, run))
+
+    async def _submit(self, submit: Callable[..., Awaitable[Any]], *work: Any) -> Any:
         async with self.share.database_turns:
-            return cast(
-                T, await self.database.write(Work(self.caller, function, task, self.is_transfer), run)
-            )
+            result = await submit(*work)
+        self.is_checked = True
+        self.request.app.authenticator.note_seen(self.caller)
+        return result
 
     def _on_task(self, uid: str, work: Callable[[Transaction, Run, Task], T]) -> Callable[[Batch], T]:
         return lambda batch: self._do(work, batch.tx, *batch.task(uid, self.site))

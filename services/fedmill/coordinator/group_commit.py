@@ -23,11 +23,15 @@ from fedmill.storage.store import Store, Transaction
 from fedmill.storage.tables import Installation, Run, Task
 from fedmill_client.errors import FedmillError, NotFound, Unavailable
 
+Together = Callable[[Transaction, Run, Sequence[Any]], Sequence[Any]]
+"""Does at once what several writes to a run have each prepared, and gives each one's result or refusal."""
+
 
 class Batch:
     """One transaction, and the rows that its requests share.
 
-    It locks the run ``locked`` before it reads. If it ``writes``, it then holds its callers' tokens.
+    It locks the run ``locked`` before it reads. If it ``writes``, it then holds its callers' tokens; otherwise it
+    reads only those that have yet to be checked.
     """
 
     def __init__(
@@ -38,7 +42,8 @@ class Batch:
         self._run_by_id = cache(partial(tx.get, Run))
         if locked:
             self.run(locked)
-        self.tokens = tokens.hold(tx, (work.caller for work in requests)) if writes else None
+        callers = (work.caller for work in requests if writes or work.checks_token)
+        self.tokens, self.writes = tokens.current(tx, callers, hold=writes), writes
         self._tasks = assignment.find(tx, [work.task for work in requests if work.task])
 
     def task(self, uid: str, site: str) -> tuple[Run, Task]:
@@ -58,10 +63,13 @@ class Work:
     task: str | None = None
     """The id of a task that it will look up."""
     is_transfer: bool = False
+    checks_token: bool = False
+    """Even if it only reads."""
+    together: Together | None = None
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
 
     def do(self, batch: Batch) -> Any:
-        if batch.tokens is not None:
+        if batch.writes or self.checks_token:
             tokens.confirm(self.caller, batch.tokens, is_transfer=self.is_transfer)
         batch.tx.actor = self.caller.name
         return self.context.run(self.function, batch)
@@ -109,7 +117,15 @@ class Database:
         try:
             with self.store.write() as tx:
                 batch = Batch(tx, requests, run, writes=True)
-                return [work.do(batch) for work in requests]
+                results = [work.do(batch) for work in requests]
+                for together in {work.together for work in requests if work.together}:
+                    places = [
+                        n for n, work in enumerate(requests) if work.together is together and results[n]
+                    ]
+                    done = together(tx, batch.run(run), [results[n] for n in places])
+                    for place, result in zip(places, done, strict=True):
+                        results[place] = result
+                return results
         except Exception as error:  # noqa: BLE001
             # After Unavailable the commit may have happened, so only the callers can try again.
             if len(requests) == 1 or isinstance(error, Unavailable):

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from fedmill.storage.signals import EVERYTHING, Signals
 
+LOOKS_AT_ONCE = 256
+
 
 class Wakeups:
     """``hears_workers`` is false where a worker's signals cannot reach this process, so waiters must poll."""
@@ -15,6 +17,8 @@ class Wakeups:
         self._signals, self.hears_workers = signals, hears_workers
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self.draining = False
+        self.turns = asyncio.Semaphore(LOOKS_AT_ONCE)
+        """Those that one signal wakes queue here for their look, so that they do not fill the database's backlog."""
 
     def attach(self, loop: asyncio.AbstractEventLoop) -> None:
         def relay(topic: str) -> None:

@@ -52,7 +52,7 @@ async def send(call: Call, download: Download, filename: str, *, on_record: bool
             await call.write_run(
                 download.run, lambda tx, run: trail.note_download(tx, run, download.model, download.sha256)
             )
-        await _count(call, download, end - start)
+        await count(call, download, end - start)
         response = _Stream(call, download, first, chunks, stack.pop_all()) if first else Response()
     response.status_code, response.media_type = 206 if span else 200, MEDIA_TYPE
     response.init_headers({**headers, "Content-Length": str(end - start)})
@@ -70,7 +70,7 @@ def _span(header: str, size: int) -> tuple[int, int] | None:
     return start, min(end, size)
 
 
-async def _count(call: Call, download: Download, sent: int) -> None:
+async def count(call: Call, download: Download, sent: int) -> None:
     """Counted before sending, so that the round cannot end first. What is not sent is taken off again."""
     if download.round is not None and sent:
         await call.write_run(download.run, lambda tx, run: downloads.count(tx, run, download, sent))
@@ -100,7 +100,7 @@ class _Stream(Response):
                         )
                     unsent -= len(chunk)
                     chunk = await transfers.pool.run(lambda: next(self._rest, b"")) if unsent else b""
-            await _count(self._call, self._download, -unsent)
+            await count(self._call, self._download, -unsent)
 
 
 async def _until_disconnected(receive: Receive) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 from sqlalchemy.dialects import postgresql, sqlite
 from structlog.contextvars import get_contextvars
 
+from fedmill.logs import log
 from fedmill.storage.store import Transaction
-from fedmill.storage.tables import Event, Repeat, Run, now
+from fedmill.storage.tables import Repeat, Run, now
 
 _ROUTINE = {"offer.accepted", "update.accepted", "report.accepted"}
 _DAY = timedelta(days=1)
@@ -16,13 +17,12 @@ _DAY = timedelta(days=1)
 
 def record(tx: Transaction, run: Run | None, kind: str, **detail: Any) -> None:
     """Adds an event. A run's events commit in the order of their ids, because its lock is held."""
-    of_run = {"run_id": run.id, "run": run.name, "project": run.project} if run else {}
-    _add(tx, Event(**of_run, kind=kind, detail=detail))
+    _add(tx, *((run.id, run.name, run.project) if run else (None, None, None)), kind, detail)
 
 
 def record_for_project(tx: Transaction, project: str | None, kind: str, /, **detail: Any) -> None:
     """Adds an event that belongs to no run, and that the project's own tokens can see."""
-    _add(tx, Event(project=project, kind=kind, detail=detail))
+    _add(tx, None, None, project, kind, detail)
 
 
 def ration(tx: Transaction, subject: str, most: int, run: Run | None = None) -> dict[str, Any] | None:
@@ -43,9 +43,16 @@ def ration(tx: Transaction, subject: str, most: int, run: Run | None = None) -> 
     return detail | ({"last_today": True} if repeat.times == most else {})
 
 
-def _add(tx: Transaction, event: Event) -> None:
-    event.actor = tx.actor
-    tx.add(event)
-    level = logging.DEBUG if event.kind in _ROUTINE else logging.INFO
-    line = {"level": level, "event": event.kind, "actor": tx.actor, "run": event.run}
-    tx.log_lines.append({**get_contextvars(), **event.detail, **line})
+def _add(
+    tx: Transaction,
+    run_id: int | None,
+    run: str | None,
+    project: str | None,
+    kind: str,
+    detail: dict[str, Any],
+) -> None:
+    place = {"run_id": run_id, "run": run, "project": project}
+    tx.events.append({**place, "at": now(), "actor": tx.actor, "kind": kind, "detail": detail})
+    if log.isEnabledFor(level := logging.DEBUG if kind in _ROUTINE else logging.INFO):
+        line = {"level": level, "event": kind, "actor": tx.actor, "run": run}
+        tx.log_lines.append({**get_contextvars(), **detail, **line})

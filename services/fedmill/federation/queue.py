@@ -4,11 +4,12 @@ The broker only wakes workers. Whether a job exists, who holds it and whether it
 """
 
 import uuid
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, delete, func, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, or_, select, update
 
 from fedmill.federation import topics, workers
 from fedmill.storage.store import Transaction
@@ -16,6 +17,30 @@ from fedmill.storage.tables import Job, Run, Worker, now
 
 MAX_ATTEMPTS = 5
 ANNOUNCE_AGAIN = timedelta(seconds=3)
+
+_CLAIMABLE = ~Job.done & (Job.available_at <= bindparam("at"))
+_ANY_CLAIMABLE = select(Job.id).where(_CLAIMABLE).limit(1)
+_LAST_SERVED = func.coalesce(
+    select(Worker.last_served).where(Worker.name == bindparam("worker")).scalar_subquery(), ""
+)
+_NEXT = (
+    select(Job, Run.project, _LAST_SERVED)
+    .join(Run, Run.id == Job.run_id)
+    .where(_CLAIMABLE)
+    .order_by(Run.project <= _LAST_SERVED, Run.project, Job.id)
+    .limit(1)
+    .with_for_update(skip_locked=True, of=Job)
+)
+_NEXT_FOR_CPU = _NEXT.where(Job.device != "cuda")
+_HELD = select(Job).where(Job.id == bindparam("id"), Job.fence == bindparam("fence")).with_for_update()
+_UNANNOUNCED = _CLAIMABLE & or_(Job.announced_at.is_(None), Job.announced_at < bindparam("before"))
+_ANY_UNANNOUNCED = select(Job.id).where(_UNANNOUNCED).limit(1)
+_ANNOUNCE = (
+    update(Job)
+    .where(Job.id.in_(select(Job.id).where(_UNANNOUNCED).with_for_update(skip_locked=True)))
+    .values(announced_at=bindparam("at"))
+    .returning(Job.device)
+)
 
 
 @dataclass(frozen=True)
@@ -43,14 +68,9 @@ def remove(tx: Transaction, *conditions: ColumnElement[bool]) -> None:
     tx.discard(*tx.scalars(delete(Job).where(*conditions).returning(Job.output)))
 
 
-def _claimable() -> ColumnElement[bool]:
-    return ~Job.done & (Job.available_at <= now())
-
-
 def any_claimable(tx: Transaction, for_seconds: float = 0) -> bool:
     """Whether a job could have been claimed for at least so long."""
-    since = Job.available_at <= now() - timedelta(seconds=for_seconds)
-    return tx.scalar(select(Job.id).where(~Job.done, since).limit(1)) is not None
+    return tx.connection().scalar(_ANY_CLAIMABLE, {"at": now() - timedelta(seconds=for_seconds)}) is not None
 
 
 def claim(tx: Transaction, worker: str, device: str, lease_seconds: float) -> Claim | None:
@@ -58,16 +78,8 @@ def claim(tx: Transaction, worker: str, device: str, lease_seconds: float) -> Cl
 
     Each worker goes round the projects that have one, and takes a project's oldest.
     """
-    last = func.coalesce(select(Worker.last_served).where(Worker.name == worker).scalar_subquery(), "")
-    query = (
-        select(Job, Run.project, last)
-        .join(Run, Run.id == Job.run_id)
-        .where(_claimable())
-        .order_by(Run.project <= last, Run.project, Job.id)
-        .limit(1)
-        .with_for_update(skip_locked=True, of=Job)
-    )
-    found = tx.execute(query if device.startswith("cuda") else query.where(Job.device != "cuda")).first()
+    query = _NEXT if device.startswith("cuda") else _NEXT_FOR_CPU
+    found = tx.execute(query, {"worker": worker, "at": now()}).first()
     if found is None:
         return None
     job, project, last_served = found
@@ -90,7 +102,7 @@ def renew(tx: Transaction, claim: Claim, lease_seconds: float) -> None:
 
 def held(tx: Transaction, claim: Claim) -> Job | None:
     """The claim's job, locked, unless another worker has taken it over or it has been removed."""
-    return tx.scalar(select(Job).where(Job.id == claim.job_id, Job.fence == claim.fence).with_for_update())
+    return tx.scalar(_HELD, {"id": claim.job_id, "fence": claim.fence})
 
 
 def release(job: Job, error: str, wait_seconds: float) -> None:
@@ -105,21 +117,16 @@ def release_all_of(tx: Transaction, worker: str, error: str) -> None:
         tx.signal(topics.JOBS)
 
 
-def _unannounced() -> ColumnElement[bool]:
-    return _claimable() & or_(Job.announced_at.is_(None), Job.announced_at < now() - ANNOUNCE_AGAIN)
-
-
 def any_unannounced(tx: Transaction) -> bool:
-    return tx.scalar(select(Job.id).where(_unannounced()).limit(1)) is not None
+    return tx.connection().scalar(_ANY_UNANNOUNCED, _announcing()) is not None
 
 
 def announce(tx: Transaction) -> dict[str, int]:
     """How many workers to wake, by the device asked for. A job is due again while nobody claims it."""
-    due = tx.scalars(select(Job).where(_unannounced()).with_for_update(skip_locked=True)).all()
-    for job in due:
-        job.announced_at = now()
+    due = Counter(tx.connection().scalars(_ANNOUNCE, _announcing()))
     # A woken worker goes on until no job is left, and one that starts looks by itself.
-    return {
-        device: min(sum(job.device == device for job in due), len(workers.alive(tx, device)))
-        for device in {job.device for job in due}
-    }
+    return {device: min(count, len(workers.alive(tx, device))) for device, count in due.items()}
+
+
+def _announcing() -> dict[str, datetime]:
+    return {"at": now(), "before": now() - ANNOUNCE_AGAIN}

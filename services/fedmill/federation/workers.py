@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import NamedTuple
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Worker, now
@@ -11,6 +11,8 @@ from fedmill.storage.tables import Worker, now
 HEARTBEAT_SECONDS = 5
 ALIVE_FOR = timedelta(seconds=4 * HEARTBEAT_SECONDS)
 LISTED_FOR = timedelta(days=1)
+_LOCKED = select(Worker).where(Worker.name == bindparam("name")).with_for_update()
+_SEEN_SINCE = select(Worker).where(Worker.last_seen_at > bindparam("since"))
 
 
 class Totals(NamedTuple):
@@ -28,7 +30,7 @@ def heartbeat(tx: Transaction, name: str, host: str, device: str, hardware: str)
 
 
 def note_job(tx: Transaction, name: str, project: str, seconds: float, written: int) -> None:
-    if worker := tx.scalar(select(Worker).where(Worker.name == name).with_for_update()):
+    if worker := tx.scalar(_LOCKED, {"name": name}):
         before = totals(worker, project)
         its_part = Totals(before.jobs_done + 1, before.job_seconds + seconds, before.bytes_written + written)
         worker.by_project = (worker.by_project or {}) | {project: its_part}
@@ -61,5 +63,5 @@ def is_alive(worker: Worker) -> bool:
 
 def alive(tx: Transaction, device: str = "auto") -> list[Worker]:
     """The live workers that can serve a run which asks for this device."""
-    found = tx.scalars(select(Worker).where(Worker.last_seen_at > now() - ALIVE_FOR))
+    found = tx.scalars(_SEEN_SINCE, {"since": now() - ALIVE_FOR})
     return [worker for worker in found if device != "cuda" or worker.device.startswith("cuda")]

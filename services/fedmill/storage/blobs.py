@@ -1,6 +1,6 @@
 """Immutable files of tensors, behind one interface for local disk and S3."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -30,6 +30,9 @@ class BlobStore(Protocol):
 
     def put(self, key: str, file: Path) -> None:
         """Takes over a file from ``scratch``. When this returns, the blob survives a power cut."""
+
+    def put_small(self, files: Mapping[str, bytes]) -> None:
+        """As ``put``, for several blobs of one folder that are in memory."""
 
     def source(self, key: str, size: int) -> Path | Ranges:
         """The blob, whose size is known, in the form that is fastest to read in tiles."""

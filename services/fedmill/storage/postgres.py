@@ -36,7 +36,7 @@ ROLE_CHECK_SECONDS = 2
 NOTICE_SECONDS = 3
 
 # Not sent as the start-up parameter `options`, which PgBouncer refuses. What the URL's own `options` set stays.
-_SET_SESSION = """SELECT set_config(name, wanted, false) FROM unnest(%s::text[], %s::text[]) AS ours(name, wanted)
+_SET_SESSION = """SELECT set_config(name, wanted, false) FROM unnest($1::text[], $2::text[]) AS ours(name, wanted)
     JOIN pg_settings USING (name) WHERE source <> 'client'"""
 
 
@@ -90,8 +90,15 @@ class Postgres:
         raise Unavailable("the database is unavailable: its server has become read-only")
 
     def _engine(self, url: URL, **options: Any) -> Engine:
+        # With Postgres's own placeholders, psycopg need not parse each statement of many rows, which is slow.
+        arguments = self._defaults | {"cursor_factory": psycopg.RawCursor}
         engine = create_engine(
-            url, pool_size=12, hide_parameters=True, connect_args=self._defaults, **options
+            url,
+            pool_size=12,
+            hide_parameters=True,
+            paramstyle="numeric_dollar",
+            connect_args=arguments,
+            **options,
         )
         event.listen(engine, "connect", _set_session)
         event.listen(engine, "handle_error", self._on_error)

@@ -6,7 +6,8 @@ calls can abort the interpreter at exit.
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -28,6 +29,7 @@ T = TypeVar("T")
 CHUNK_BYTES = 4 << 20
 PART_BYTES = 8 << 20
 PARTS_AT_ONCE = 4
+SMALL_AT_ONCE = 16
 MAX_PARTS = 10_000  # S3's limit for one object.
 # How long S3 may keep silent. Sending a part counts as silence, so writes get longer.
 READ_SILENCE = timedelta(seconds=10)
@@ -68,6 +70,10 @@ class S3Store:
         part_bytes = max(PART_BYTES, file.stat().st_size // MAX_PARTS + 1)
         _ask(lambda: self._writer.put(key, file, chunk_size=part_bytes, max_concurrency=PARTS_AT_ONCE))
         file.unlink()
+
+    def put_small(self, files: Mapping[str, bytes]) -> None:
+        with ThreadPoolExecutor(SMALL_AT_ONCE) as pool:
+            list(pool.map(lambda key: _ask(lambda: self._writer.put(key, files[key])), files))
 
     def source(self, key: str, size: int) -> S3Blob:
         return S3Blob(self._reader, key, size)

@@ -13,7 +13,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, exc, func, select, update
+from sqlalchemy import Engine, exc, insert, select, text, update
 from sqlalchemy.orm import Session
 
 from fedmill.logs import log
@@ -22,13 +22,15 @@ from fedmill.storage.blobs import open_store
 from fedmill.storage.database import as_transient, parse_url, sqlite_engine
 from fedmill.storage.outages import BlobsUnavailable, Dependency, Outages, cause_of
 from fedmill.storage.signals import CHANNEL, Signals
-from fedmill.storage.tables import Installation
+from fedmill.storage.tables import Event, Installation
 from fedmill_client.errors import Conflict, Invalid, StorageFull, Transient, Unavailable
 
 HOLD = "hold"
 """While this folder of the blob store has anything in it, a backup is under way and no blob is deleted."""
 PROBES = "probes"
 _DISK_TROUBLE = (errno.EACCES, errno.EIO, errno.EMFILE, errno.ENFILE, errno.EROFS, errno.ESTALE)
+_ADD_EVENTS = insert(Event).inline()
+_NOTIFY = text(f"SELECT pg_notify('{CHANNEL}', topic) FROM unnest(CAST(:topics AS text[])) AS topic")
 
 
 class Expired(Unavailable):
@@ -68,7 +70,15 @@ class Transaction(Session):
         self.actor, self._sweep_after, self.outages = actor, sweep_after, outages
         self.topics: set[str] = set()
         self.discarded: list[str] = []
+        self.events: list[dict[str, Any]] = []
         self.log_lines: list[dict[str, Any]] = []
+
+    def write_events(self) -> None:
+        """All in one statement, which is otherwise the last before the commit."""
+        if self.events:
+            self.flush()
+            self.connection().execute(_ADD_EVENTS, self.events)
+            self.events = []
 
     def signal(self, topic: str) -> None:
         self.topics.add(topic)
@@ -134,9 +144,9 @@ class Store:
         """Commits if the block returns. An ``Unavailable`` from here leaves it unknown whether it did."""
         with self._turn, self._transaction(self._writer, actor) as tx:
             yield tx
-            if self.is_postgres:
-                for topic in tx.topics:
-                    tx.execute(select(func.pg_notify(CHANNEL, topic)))
+            tx.write_events()
+            if self.is_postgres and tx.topics:
+                tx.connection().execute(_NOTIFY, {"topics": list(tx.topics)})
             tx.commit()
         self.outages.clear(Dependency.DATABASE)
         if not self.is_postgres:
@@ -198,6 +208,18 @@ class Store:
                 raise
         self.outages.clear(Dependency.BLOBS)
         return Blob(key, size)
+
+    def keep_small(self, contents: Sequence[bytes]) -> list[Blob]:
+        """Makes each a durable blob, or none."""
+        files = {_new_key(self.folder): content for content in contents}
+        with self.using_blobs():
+            try:
+                self.blobs.put_small(files)
+            except OSError:
+                self.delete(list(files))
+                raise
+        self.outages.clear(Dependency.BLOBS)
+        return [Blob(key, len(content)) for key, content in files.items()]
 
     def stream(self, key: str, start: int, end: int) -> Iterator[bytes]:
         """A blob's bytes. A row named it a moment ago, so if it is gone the caller should look again."""

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import Depends, Query, Response
+from fastapi import Query, Response
 from pydantic import Field
 
 from fedmill.coordinator import bodies, guard, joining
-from fedmill.coordinator.call import Call, TheSettings, ThisCall
+from fedmill.coordinator.call import Call, ThisCall
 from fedmill.coordinator.declarations import Meter, charge_unread
 from fedmill.coordinator.guard import GuardedRoute, allow
 from fedmill.coordinator.joining import Join, Transact
@@ -26,7 +26,6 @@ from fedmill.federation.uploads import admission, parts
 from fedmill.federation.uploads.admission import MAX_EXAMPLES, UpdateAdmission
 from fedmill.federation.uploads.header_limits import HeaderLimit
 from fedmill.federation.uploads.scan import Scan
-from fedmill.federation.uploads.spool import finish
 from fedmill.federation.views.tasks import Receipt
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Round, Run, Task, Update
@@ -71,39 +70,44 @@ class ReportRequest(Body):
     """Typed values, kept for the operator."""
 
 
-async def _terms(
-    examples: Annotated[
-        int, Query(ge=1, le=MAX_EXAMPLES, description="How many it trained on.", examples=[1280])
-    ],
-    delta: Annotated[bool, Query(description="The tensors are differences from the task's model.")] = False,
-    share: Annotated[bool, Query(description="Other sites may score this local model at the end.")] = False,
-    masked: Annotated[bool, Query(description="It is the masked upload of a secure round.")] = False,
-) -> UpdateTerms:
-    return UpdateTerms(examples, delta, share, masked)
-
-
-Terms = Annotated[UpdateTerms, Depends(_terms)]
+Examples = Annotated[
+    int, Query(ge=1, le=MAX_EXAMPLES, description="How many it trained on.", examples=[1280])
+]
+Delta = Annotated[bool, Query(description="The tensors are differences from the task's model.")]
+Share = Annotated[bool, Query(description="Other sites may score this local model at the end.")]
+Masked = Annotated[bool, Query(description="It is the masked upload of a secure round.")]
 
 
 @router.put(
-    "/tasks/{id}/update", status_code=201, **allow(Action.TAKE_PART, responses=_AGAIN, requestBody=FILE_BODY)
+    "/tasks/{id}/update",
+    status_code=201,
+    response_model=Receipt,
+    **allow(Action.TAKE_PART, responses=_AGAIN, requestBody=FILE_BODY),
 )
+@guard.express
 async def upload_update(
-    call: ThisCall, settings: TheSettings, id: TaskId, terms: Terms, response: Response, sha256: Sha256 = None
-) -> Receipt:
+    call: ThisCall,
+    id: TaskId,
+    examples: Examples,
+    delta: Delta = False,
+    share: Share = False,
+    masked: Masked = False,
+    sha256: Sha256 = None,
+) -> Response:
     """Answers a train task. 201 means that the update is durable and will count; after a 422 the task stays open.
 
     `metrics`, `extras` and `dp_steps` travel in the file's metadata, each as JSON.
     """
+    terms = UpdateTerms(examples, delta, share, masked)
     check, earlier = await call.read_task(id, lambda tx, run, task: _begin(call, tx, run, task, terms))
     if earlier is None:
-        return await _receive(call, settings.shard_bytes, id, terms, check, response, sha256)
+        return await _receive(call, id, terms, check, sha256)
     digest = hashlib.sha256()
     # It may be masked, or an analysis may have gone on to a step whose answers are smaller.
     limit = max(check.limit, earlier.size)
     async with Meter(call, id, check.spec, check.layout) as meter:
         await bodies.consume(call, limit, meter.before(digest.update))
-    return _receipt(id, answers.confirm_same(earlier, terms, digest.hexdigest()), False, response)
+    return _receipt(id, answers.confirm_same(earlier, terms, digest.hexdigest()), is_new=False)
 
 
 async def _parts_of_update(call: ThisCall, id: TaskId) -> Transact:
@@ -133,25 +137,27 @@ add_routes(router, "/tasks/{id}/update", "update", Action.TAKE_PART, _parts_of_u
 )
 async def join_update_parts(
     call: ThisCall,
-    settings: TheSettings,
     id: TaskId,
-    terms: Terms,
-    response: Response,
+    examples: Examples,
     count: PartCount,
+    delta: Delta = False,
+    share: Share = False,
+    masked: Masked = False,
     sha256: Sha256 = None,
     wait: JoinWait = None,
-) -> Receipt | Response:
+) -> Response:
     """Joins the parts, and goes on as if the whole file had been uploaded. With `sha256` it can be repeated."""
+    terms = UpdateTerms(examples, delta, share, masked)
 
-    async def earlier() -> Receipt | None:
+    async def earlier() -> Response | None:
         update = await call.read_task(id, lambda tx, run, task: answers.earlier_update(tx, run, task, terms))
         if update is None:
             return None
-        return _receipt(id, answers.confirm_same(update, terms, (sha256 or "").lower()), False, response)
+        return _receipt(id, answers.confirm_same(update, terms, (sha256 or "").lower()), is_new=False)
 
-    async def receive(chunks: Iterator[bytes]) -> Receipt:
+    async def receive(chunks: Iterator[bytes]) -> Response:
         check, _ = await call.read_task(id, lambda tx, run, task: _begin(call, tx, run, task, terms))
-        return await _receive(call, settings.shard_bytes, id, terms, check, response, sha256, chunks)
+        return await _receive(call, id, terms, check, sha256, chunks)
 
     return await Join(
         call, await _parts_of_update(call, id), count, (terms, sha256), receive, earlier
@@ -187,31 +193,27 @@ def _masked(call: Call, tx: Transaction, run: Run, task: Task) -> MaskedAdmissio
 
 async def _receive(
     call: Call,
-    shard_bytes: int,
     uid: str,
     terms: UpdateTerms,
     check: Admission,
-    response: Response,
     sha256: str | None,
     stored: Iterator[bytes] | None = None,
-) -> Receipt:
+) -> Response:
+    shard_bytes = call.request.app.settings.shard_bytes
     scan = Scan(check, HeaderLimit.of_update(check.layout), call.share.pay_for_values)
     async with Meter(call, uid, check.spec, check.layout) as meter:
-        inspect = meter.before(scan.feed)
-        file = await bodies.spool(
-            call, stored, check.limit, inspect, lambda spool: finish(spool, scan, sha256)
-        )
+        file = await bodies.receive(call, stored, check.limit, meter.before(scan.feed), scan, sha256)
 
-    def accept(tx: Transaction, run: Run, task: Task) -> Receipt:
+    def accept(tx: Transaction, run: Run, task: Task) -> Response:
         require_budget(tx, run, task.site)
         update, is_new = answers.accept_update(tx, run, task, terms, file, check.figures, shard_bytes)
         if stored is not None:
             parts.drop(tx, run.id, uid)
-        return _receipt(uid, update, is_new, response)
+        return _receipt(uid, update, is_new)
 
     return await call.commit(file.blob, call.write_task(uid, accept))
 
 
-def _receipt(uid: str, update: Update, is_new: bool, response: Response) -> Receipt:
-    response.status_code = 201 if is_new else 200
-    return Receipt(task=uid, round=update.round, sha256=update.sha256)
+def _receipt(uid: str, update: Update, is_new: bool) -> Response:
+    receipt = Receipt(task=uid, round=update.round, sha256=update.sha256)
+    return Response(receipt.model_dump_json(), 201 if is_new else 200, media_type="application/json")

@@ -49,6 +49,7 @@ async def get_model(call: ThisCall, run: RunName, name: ModelName) -> views.Mode
     response_class=Response,
     **allow(Action.READ_WEIGHTS, responses=weights.RESPONSES),
 )
+@guard.express
 async def download_weights(call: ThisCall, run: RunName, name: ModelName) -> Response:
     """A safetensors file, whose `ETag` is its SHA-256. An operator's download is an event.
 

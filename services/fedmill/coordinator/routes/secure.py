@@ -1,6 +1,5 @@
 """The phases of a secure round. Its masked upload goes to the routes for updates."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
@@ -8,11 +7,11 @@ from fastapi import Depends, Query, Response
 from pydantic import Field, StringConstraints
 
 from fedmill.coordinator import guard
-from fedmill.coordinator.call import Call, TheAuthenticator, TheSettings, TheWakeups, ThisCall
+from fedmill.coordinator.call import Call, TheSettings, ThisCall
 from fedmill.coordinator.guard import allow
 from fedmill.coordinator.parameters import Body, TaskId
 from fedmill.coordinator.routes.answers import AnswerRoute
-from fedmill.coordinator.routes.tasks import MAX_WAIT_SECONDS, should_look_again
+from fedmill.coordinator.waiting import MAX_WAIT_SECONDS, Waiting
 from fedmill.federation import topics
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.lookup import layout_of
@@ -82,36 +81,29 @@ class WithdrawalRequest(Body):
 
 
 class Waiter:
-    """Waits, with no thread and no connection, until a task's round has something to show its site."""
+    """Waits until a task's round has something to show its site."""
 
-    def __init__(
-        self, call: Call, authenticator: TheAuthenticator, wakeups: TheWakeups, uid: str, seconds: float
-    ) -> None:
-        self._call, self._authenticator, self._wakeups = call, authenticator, wakeups
-        self._uid, self._until = uid, asyncio.get_running_loop().time() + seconds
+    def __init__(self, call: Call, uid: str, seconds: float) -> None:
+        self._call, self._uid, self._seconds = call, uid, seconds
 
     async def until(self, look: Callable[[Party], T | None]) -> T | Response:
         call = self._call
-        with self._wakeups.watch(topics.phases_of(call.site), topics.token(call.caller.name)) as signalled:
+        with Waiting(call, self._seconds, topics.phases_of(call.site)) as waiting:
             while (answer := await _read(call, self._uid, look)) is None:
-                if not await should_look_again(
-                    call, self._authenticator, self._wakeups, signalled, self._until
-                ):
+                if not await waiting.should_look_again():
                     return Response(status_code=204)
             return answer
 
 
 async def _waiter(
     call: ThisCall,
-    authenticator: TheAuthenticator,
-    wakeups: TheWakeups,
     id: TaskId,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for it.")] = 0,
 ) -> Waiter:
-    return Waiter(call, authenticator, wakeups, id, wait)
+    return Waiter(call, id, wait)
 
 
-Waiting = Annotated[Waiter, Depends(_waiter)]
+TheWaiter = Annotated[Waiter, Depends(_waiter)]
 
 
 @router.put("/tasks/{id}/secure/offer", **_PUT)
@@ -136,7 +128,7 @@ async def send_offer(call: ThisCall, settings: TheSettings, id: TaskId, body: Of
 
 
 @router.get("/tasks/{id}/secure/offers", response_model=views.Offers, **_GET)
-async def get_offers(waiting: Waiting) -> views.Offers | Response:
+async def get_offers(waiting: TheWaiter) -> views.Offers | Response:
     """The round's offers, once that phase has closed."""
     return await waiting.until(views.offers)
 
@@ -148,13 +140,13 @@ async def send_boxes(call: ThisCall, settings: TheSettings, id: TaskId, body: Bo
 
 
 @router.get("/tasks/{id}/secure/boxes", response_model=views.Boxes, **_GET)
-async def get_boxes(waiting: Waiting) -> views.Boxes | Response:
+async def get_boxes(waiting: TheWaiter) -> views.Boxes | Response:
     """The boxes for this site, once the share phase has closed. Its masked upload is due next."""
     return await waiting.until(views.boxes)
 
 
 @router.get("/tasks/{id}/secure/uploads", response_model=views.Uploads, **_GET)
-async def get_uploads(waiting: Waiting) -> views.Uploads | Response:
+async def get_uploads(waiting: TheWaiter) -> views.Uploads | Response:
     """The sites whose uploads make up the sum, once that phase has closed."""
     return await waiting.until(views.uploads)
 
@@ -168,7 +160,7 @@ async def send_confirmation(
 
 
 @router.get("/tasks/{id}/secure/confirmations", response_model=views.Confirmations, **_GET)
-async def get_confirmations(waiting: Waiting) -> views.Confirmations | Response:
+async def get_confirmations(waiting: TheWaiter) -> views.Confirmations | Response:
     """The signatures on the list of uploads, once there are as many as the threshold."""
     return await waiting.until(views.confirmations)
 
@@ -180,7 +172,7 @@ async def reveal_shares(call: ThisCall, settings: TheSettings, id: TaskId, body:
 
 
 @router.get("/tasks/{id}/secure/outcome", response_model=views.Outcome, **_GET)
-async def get_outcome(waiting: Waiting) -> views.Outcome | Response:
+async def get_outcome(waiting: TheWaiter) -> views.Outcome | Response:
     """Whether the site's update counted, once the round has ended or has gone on without it."""
     return await waiting.until(views.outcome)
 

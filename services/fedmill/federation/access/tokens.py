@@ -54,7 +54,8 @@ _TOKENS = select(
     Token.project,
 )
 _BY_DIGEST = _TOKENS.where(Token.digest.in_(bindparam("digests", expanding=True)))
-_HELD_BY_NAME = _TOKENS.where(Token.name.in_(bindparam("names", expanding=True))).with_for_update(read=True)
+_BY_NAME = _TOKENS.where(Token.name.in_(bindparam("names", expanding=True)))
+_HELD_BY_NAME = _BY_NAME.with_for_update(read=True)
 
 
 def prefix(role: str) -> str:
@@ -95,22 +96,19 @@ def caller_of(token: Any) -> Caller:
     )
 
 
-def hold(tx: Transaction, callers: Iterable[Caller]) -> dict[str, Any]:
-    """These callers' tokens by name. None of them can be revoked or rotated before this transaction ends."""
+def current(tx: Transaction, callers: Iterable[Caller], *, hold: bool) -> dict[str, Any]:
+    """These callers' tokens by name. With ``hold``, none can be revoked or rotated before this transaction ends."""
     names = list({caller.name for caller in callers if caller is not ROOT})
-    return (
-        {token.name: token for token in tx.connection().execute(_HELD_BY_NAME, {"names": names})}
-        if names
-        else {}
-    )
+    found = tx.connection().execute(_HELD_BY_NAME if hold else _BY_NAME, {"names": names}) if names else ()
+    return {token.name: token for token in found}
 
 
 def confirm(caller: Caller, held: Mapping[str, Any], *, is_transfer: bool) -> None:
     """Raises if the caller's token is no longer good. A transfer outlasts rotation and expiry, not revocation."""
     if caller is ROOT:
         return
-    token = held[caller.name]
-    if token.revoked_at or token.revocations != caller.revocations:
+    token = held.get(caller.name)
+    if token is None or token.revoked_at or token.revocations != caller.revocations:
         raise Unauthenticated(f"token {caller.name!r} has been revoked")
     if not is_transfer:
         caller_of(token if token.digest == caller.digest else None)

@@ -25,6 +25,13 @@ from fedmill.federation.states import RoundState
 from fedmill.storage.store import Blob, Transaction
 from fedmill.storage.tables import Job, Model, Round, Run, Update
 
+_OF_ROUND = (Update.run_id == bindparam("of_run"), Update.round == bindparam("of_round"))
+_UPDATES = select(Update).where(*_OF_ROUND)
+_WEIGH = update(Update).where(*_OF_ROUND, Update.site == bindparam("of_site"))
+_MODELS = select(Model).where(
+    Model.run_id == bindparam("run_id"), Model.name.in_(bindparam("names", expanding=True))
+)
+
 
 @dataclass(frozen=True)
 class RoundInput:
@@ -88,11 +95,9 @@ class Aggregate(JobKind[RoundInput, Blob | NewModel]):
     stages = STAGES
 
     def load(self, tx: Transaction, run: Run, round: Round, claim: Claim) -> RoundInput:
-        updates = tx.scalars(
-            select(Update).where(Update.run_id == run.id, Update.round == round.number)
-        ).all()
-        names = {round.base, *(one.base for one in updates)}
-        models = tx.scalars(select(Model).where(Model.run_id == run.id, Model.name.in_(names))).all()
+        updates = tx.scalars(_UPDATES, {"of_run": run.id, "of_round": round.number}).all()
+        names = list({round.base, *(one.base for one in updates)})
+        models = tx.scalars(_MODELS, {"run_id": run.id, "names": names}).all()
         earlier = defaultdict(list)
         if round.shards > 1:
             done = select(Job).where(
@@ -161,14 +166,13 @@ def _complete(tx: Transaction, run: Run, round: Round, new: NewModel) -> None:
     model.round, model.state = round.number, result.state.values
     if new.optimizer_state:
         model.state_blob, model.state_size = tx.adopt(new.optimizer_state), new.optimizer_state.size
-    inventory.add_version(tx, run, model)
     run.completed_rounds += 1
-    round.model, round.measurements = model.name, result.measurements | accounts.on_completed(tx, run)
-    of_site = (Update.run_id == run.id, Update.round == round.number, Update.site == bindparam("of"))
-    tx.connection().execute(
-        update(Update).where(*of_site).values(weight=bindparam("its_weight")),
-        [{"of": site, "its_weight": weight} for site, weight in result.weights.items()],
-    )
+    round.measurements = result.measurements | accounts.on_completed(tx, run)
+    inventory.add_version(tx, run, model)
+    round.model = model.name
+    of_round = {"of_run": run.id, "of_round": round.number}
+    weights = [{**of_round, "of_site": site, "weight": weight} for site, weight in result.weights.items()]
+    tx.connection().execute(_WEIGH, weights)
     transitions.end(tx, run, round, RoundState.COMPLETED)
     events.record(tx, run, "round.completed", round=round.number, model=model.name, sha256=model.sha256)
     protocol_of(run).on_completed(tx, run)

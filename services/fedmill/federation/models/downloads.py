@@ -51,5 +51,5 @@ def locate(tx: Transaction, run: Run, name: str, caller: Caller) -> Download:
 
 
 def count(tx: Transaction, run: Run, download: Download, sent: int) -> None:
-    if round := tx.get(Round, (run.id, download.round)):
+    if download.round and (round := tx.get(Round, (run.id, download.round))):
         round.bytes_downloaded += sent

@@ -1,6 +1,8 @@
 """Deletes the updates, weights and upload parts that nothing needs. Their records stay."""
 
-from sqlalchemy import ColumnElement, delete, false, select, update
+from functools import cache
+
+from sqlalchemy import ColumnElement, Executable, Select, bindparam, delete, false, select, update
 from sqlalchemy.orm import aliased
 
 from fedmill.federation import events
@@ -10,8 +12,22 @@ from fedmill.federation.states import RoundState, TaskState
 from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Job, Model, Offer, Part, Round, Run, Task, Update
 
+# In a secure round the offer has answered the task, and the upload follows.
+_MAY_UPLOAD = Task.ended_at.is_(None) | (
+    (Task.state == TaskState.ANSWERED) & (Task.round > bindparam("ended"))
+)
+_DROP_PARTS = (
+    delete(Part)
+    .where(
+        Part.run_id == bindparam("of_run"),
+        ~select(Task.id).where(Task.uid == Part.target, _MAY_UPLOAD).exists(),
+    )
+    .returning(Part.blob)
+)
+
 
 def tidy(tx: Transaction, run: Run) -> None:
+    tx.flush()
     _drop_updates(tx, run)
     _erase_secure_messages(tx, run)
     _drop_parts(tx, run)
@@ -31,19 +47,26 @@ def _counted(updates: type[Update]) -> ColumnElement[bool]:
     return select(Round.number).where(*its_round, Round.state == RoundState.COMPLETED).exists()
 
 
-def _drop_updates(tx: Transaction, run: Run) -> None:
-    spec = spec_of(run)
-    may_be_shared = spec.evaluate and spec.evaluate.cross_site and run.ended_at is None
+@cache
+def _spent_updates(may_be_shared: bool) -> tuple[Select[str | None], Executable]:
+    """The statements that find their blobs, and that let go of them."""
     spent = (
-        Update.run_id == run.id,
+        Update.run_id == bindparam("of_run"),
         Update.blob.is_not(None),
-        Update.round <= run.ended_rounds - spec.keep_updates,
-        Update.round.not_in(select(Job.round).where(Job.run_id == run.id)),
+        Update.round <= bindparam("up_to"),
+        Update.round.not_in(select(Job.round).where(Job.run_id == bindparam("of_run"))),
         ~(is_shared() if may_be_shared else false()),
     )
-    if keys := tx.scalars(select(Update.blob).where(*spent)).all():
-        tx.discard(*keys)
-        tx.connection().execute(update(Update).where(*spent).values(blob=None))
+    return select(Update.blob).where(*spent), update(Update).where(*spent).values(blob=None)
+
+
+def _drop_updates(tx: Transaction, run: Run) -> None:
+    spec = spec_of(run)
+    find, let_go = _spent_updates(bool(spec.evaluate and spec.evaluate.cross_site and run.ended_at is None))
+    key = {"of_run": run.id, "up_to": run.ended_rounds - spec.keep_updates}
+    if blobs := tx.scalars(find, key).all():
+        tx.discard(*blobs)
+        tx.connection().execute(let_go, key)
 
 
 def _erase_secure_messages(tx: Transaction, run: Run) -> None:
@@ -60,12 +83,7 @@ def _erase_secure_messages(tx: Transaction, run: Run) -> None:
 
 
 def _drop_parts(tx: Transaction, run: Run) -> None:
-    # In a secure round the offer has answered the task, and the upload follows.
-    may_upload = Task.ended_at.is_(None) | (
-        (Task.state == TaskState.ANSWERED) & (Task.round > run.ended_rounds)
-    )
-    still_open = select(Task.id).where(Task.uid == Part.target, may_upload).exists()
-    tx.discard(*tx.scalars(delete(Part).where(Part.run_id == run.id, ~still_open).returning(Part.blob)))
+    tx.discard(*tx.connection().scalars(_DROP_PARTS, {"of_run": run.id, "ended": run.ended_rounds}))
 
 
 def _prune_models(tx: Transaction, run: Run) -> None:

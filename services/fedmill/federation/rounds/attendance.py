@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from fedmill.federation.access import sites
 from fedmill.federation.lookup import admits, members_of, spec_of
@@ -12,6 +12,13 @@ from fedmill.storage.store import Transaction
 from fedmill.storage.tables import Analysis, Decline, Json, Round, Run, Site, Task, Update
 
 MOST_KEPT = 100
+_HOLDERS = select(Task.site).where(Task.run_id == bindparam("run_id"))
+_JOINED = _HOLDERS.where(Task.round == bindparam("round"))
+_AT_WORK = _HOLDERS.where(Task.ended_at.is_(None), Task.round.is_not(None))
+_GIVEN = select(Update.site).where(Update.run_id == bindparam("run_id"), Update.round == bindparam("round"))
+_REASONS = select(Decline.site, Decline.reason).where(
+    Decline.run_id == bindparam("run_id"), Decline.site.in_(bindparam("sites", expanding=True))
+)
 
 
 class Cause(StrEnum):
@@ -37,11 +44,11 @@ def of(tx: Transaction, run: Run, round: Round) -> Json:
 
 def _find(tx: Transaction, run: Run, round: Round) -> Json:
     expected = _expected(tx, run, round) | absence.absent(tx, run)
-    holders = select(Task.site).where(Task.run_id == run.id)
-    joined = set(tx.scalars(holders.where(Task.round == round.number)))
+    key: Json = {"run_id": run.id, "round": round.number}
+    joined = set(tx.scalars(_JOINED, key))
     if spec_of(run).is_async and not round.ended_at:
-        joined.update(tx.scalars(holders.where(Task.ended_at.is_(None), Task.round.is_not(None))))
-    given = tx.scalars(select(Update.site).where(Update.run_id == run.id, Update.round == round.number))
+        joined.update(tx.scalars(_AT_WORK, key))
+    given = tx.scalars(_GIVEN, key)
     missing = (expected | joined).difference(given)
     causes = _causes(tx, run, missing) if missing else {}
     # No site is due in any one round of an async run, so once it has closed none has missed it.
@@ -49,10 +56,8 @@ def _find(tx: Transaction, run: Run, round: Round) -> Json:
     unseen = dict.fromkeys(missing - joined if is_due else (), Cause.NOT_JOINED)
     found = [(cause, site) for site, cause in (unseen | causes).items()]
     first = sorted(found, key=lambda one: (list(Cause).index(one[0]), one[1]))[:MOST_KEPT]
-    declines = select(Decline.site, Decline.reason).where(
-        Decline.run_id == run.id, Decline.site.in_([site for _, site in first])
-    )
-    reasons = dict(tx.execute(declines).all()) if run.declines else {}
+    key = {"run_id": run.id, "sites": [site for _, site in first]}
+    reasons = dict(tx.execute(_REASONS, key).all()) if run.declines else {}
     items = [{"site": site, "cause": cause, "reason": reasons.get(site)} for cause, site in first]
     return {"count": len(found), "sites": items}
 

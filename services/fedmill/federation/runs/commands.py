@@ -153,6 +153,7 @@ def remove(tx: Transaction, run: Run) -> None:
     for column in BLOB_COLUMNS:
         tx.discard(*tx.scalars(select(column).where(column.class_.run_id == run.id)))
     events.record(tx, run, "run.deleted")
+    tx.write_events()
     tx.signal(topics.tasks_of(run.name))
     tx.execute(delete(Run).where(Run.id == run.id))
 

@@ -1,6 +1,6 @@
 """Closing rounds and finishing runs whose time is up, with no request. Any number of coordinators may do it."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from fedmill.federation import lookup
 from fedmill.federation.rounds.protocols import protocol_of
@@ -9,19 +9,17 @@ from fedmill.federation.states import RoundState, RunState
 from fedmill.storage.store import Store
 from fedmill.storage.tables import Round, Run, now
 
+_NOW = bindparam("now", type_=Round.deadline_at.type)
+# A secure round that has its threshold is past its offers, which alone the deadline is for.
+_PAST_DEADLINE = (Round.deadline_at <= _NOW) & Round.threshold.is_(None)
+_TIME_IS_UP = (_PAST_DEADLINE & (~Round.overdue | (Round.draws > 0))) | (Round.grace_at <= _NOW)
+_LATE = select(Round.run_id).where(Round.ended_at.is_(None), Round.state == RoundState.OPEN, _TIME_IS_UP)
+_DUE = select(Run.id).where(Run.state == RunState.RUNNING, Run.id.in_(_LATE) | (Run.finish_by <= _NOW))
+
 
 def apply_clock(store: Store, shard_bytes: int) -> None:
-    # A secure round that has its threshold is past its offers, which alone the deadline is for.
-    past_deadline = (Round.deadline_at <= now()) & Round.threshold.is_(None)
-    time_is_up = (past_deadline & (~Round.overdue | (Round.draws > 0))) | (Round.grace_at <= now())
-    late_rounds = select(Round.run_id).where(
-        Round.ended_at.is_(None), Round.state == RoundState.OPEN, time_is_up
-    )
-    due = select(Run.id).where(
-        Run.state == RunState.RUNNING, Run.id.in_(late_rounds) | (Run.finish_by <= now())
-    )
     with store.read() as tx:
-        run_ids = tx.scalars(due).all()
+        run_ids = tx.connection().scalars(_DUE, {"now": now()}).all()
     for run_id in run_ids:
         with store.write() as tx:
             if run := lookup.lock(tx, run_id):

@@ -41,11 +41,6 @@ class Spool:
         """Opened for the first bytes, so that an upload which sends next to nothing holds no descriptor."""
         return self._stack.enter_context(self._path.open("wb"))
 
-    def open(self) -> None:
-        """Creates the file now, unless it is there."""
-        with self._store.using_blobs():
-            self._file.fileno()
-
     def write(self, chunk: bytes) -> None:
         if self._inspect:
             self._inspect(chunk)
@@ -58,10 +53,7 @@ class Spool:
 
     def digest(self, expected: str | None) -> str:
         """The SHA-256 of what was written, checked against the sender's if it gave one."""
-        actual = self._hash.hexdigest()
-        if expected is not None and expected.lower() != actual:
-            raise DigestMismatch(f"the bytes that arrived have the SHA-256 {actual}, not {expected}")
-        return actual
+        return check_digest(self._hash.hexdigest(), expected)
 
     def keep(self) -> Blob:
         with self._store.using_blobs():
@@ -72,6 +64,12 @@ class Spool:
         # Closing flushes, which fails again on a full disk. The file is of no use by now.
         with suppress(OSError, Transient):
             self._stack.close()
+
+
+def check_digest(actual: str, expected: str | None) -> str:
+    if expected is not None and expected.lower() != actual:
+        raise DigestMismatch(f"the bytes that arrived have the SHA-256 {actual}, not {expected}")
+    return actual
 
 
 def finish(spool: Spool, scan: Scan, expected_sha256: str | None) -> Upload:

@@ -37,6 +37,7 @@ _SETTING = (
     select(
         tables.Model.sha256,
         tables.Model.size,
+        tables.Model.blob,
         *site_spec.FROZEN,
         tables.Round.as_opened,
         tables.Round.deadline_at,
@@ -160,9 +161,20 @@ class Part(View):
     sha256: Digest
 
 
-def show(tx: Transaction, run: tables.Run, task: tables.Task) -> Task:
-    spec = spec_of(run)
-    setting = tx.execute(_SETTING, {"run_id": run.id, "model": task.model, "round": task.round}).one()
+class TakenTask(Task):
+    model_file: Annotated[str | None, Field(exclude_if=lambda file: file is None, examples=["CAAAAAAA"])] = (
+        None
+    )
+    """With `inline`: the model's safetensors file in base64, if the task is new and the file is small."""
+
+
+def setting_of(tx: Transaction, run: tables.Run, model: str | None, round: int | None) -> Any:
+    """What all tasks of that model and round have in common."""
+    return tx.execute(_SETTING, {"run_id": run.id, "model": model, "round": round}).one()
+
+
+def show(tx: Transaction, run: tables.Run, task: tables.Task, setting: Any = None) -> Task:
+    spec, setting = spec_of(run), setting or setting_of(tx, run, task.model, task.round)
     has_round = task.round is not None
     config = setting.config if has_round else scheduling.scoring_config(tx, run, task.model)
     analysis = steps.progress(tx, run) if task.kind == TaskKind.ANALYSE else None

@@ -107,7 +107,7 @@ class Round(Table):
     invited: Mapped[Count]
     joined: Mapped[Count]
     accepted: Mapped[Count]
-    absences: Mapped[Json | None] = mapped_column(deferred=True)
+    absences: Mapped[Json | None]
     """The sites that it went without, once it takes no more updates."""
     rejections: Mapped[Json] = mapped_column(default=dict)
     tally: Mapped[Json] = mapped_column(default=dict)

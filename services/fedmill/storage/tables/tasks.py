@@ -36,8 +36,8 @@ class Task(Table):
     )
 
     id: Mapped[Serial]
-    uid: Mapped[str] = mapped_column(unique=True)
-    """The id that the API shows."""
+    uid: Mapped[str] = mapped_column(unique=True, insert_sentinel=True)
+    """The id that the API shows. By it SQLite too can insert many tasks in one statement."""
     run_id: Mapped[int]
     site: Mapped[SiteName]
     kind: Mapped[str]

@@ -23,4 +23,5 @@ class Synchronous(RoundProtocol):
 
     def close(self, tx: Transaction, run: Run, round: Round) -> None:
         super().close(tx, run, round)
-        close_tasks(tx, run, Task.round == round.number)
+        if round.accepted != round.joined:
+            close_tasks(tx, run, Task.round == round.number)
