@@ -70,6 +70,9 @@ class Header:
     def as_real(self) -> "Header":
         """The same bytes in types that can be computed on: complex values as pairs, and the narrowest as bytes."""
 
+        if not any(entry.dtype == COMPLEX or entry.dtype in FROZEN_ONLY for entry in self.entries.values()):
+            return self
+
         def real(entry: Entry) -> Entry:
             if entry.dtype in FROZEN_ONLY:
                 return replace(entry, dtype="U8", shape=(entry.end - entry.start,))

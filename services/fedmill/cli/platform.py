@@ -58,7 +58,7 @@ def serve(
         signal.signal(number, lambda *_: server.stop())
     # What the imports made lives for good, and what a thousand requests hold is soon freed without a collection.
     gc.freeze()
-    gc.set_threshold(10_000)
+    gc.set_threshold(50_000)
     # A thread gives the GIL up several times for each statement, and under load waits this long to get it back.
     sys.setswitchinterval(0.001)
     server.run()

@@ -6,15 +6,16 @@ uvicorn has no public hook for these, so its version is pinned to a range in whi
 import asyncio
 import socket
 import ssl
+import sys
 from collections.abc import Sized
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from fedmill.coordinator import problems
+from fedmill.coordinator import problems, zero_copy
 from fedmill.coordinator.authentication import secret_in
 from fedmill.coordinator.bodies import BATCH_BYTES
 from fedmill.coordinator.connections import Connections
@@ -24,6 +25,7 @@ from fedmill_client.errors import RateLimited
 MAX_HEADER_BYTES = 32 << 10
 MAX_HEADERS = 200
 MAX_PIPELINED = 16
+SMALL_PIECE_BYTES = 1024
 GUARDED_PATHS = ("/v1/", "/metrics")
 
 
@@ -37,6 +39,28 @@ class _Flow(FlowControl):
     def resume_reading(self) -> None:
         if not self._pipeline:
             super().resume_reading()
+
+
+class _Pieces:
+    """Stands for uvicorn's bytearray of the body so far, which copies every byte several times as it grows."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+        self._size = 0
+
+    def __iadd__(self, piece: bytes) -> "_Pieces":
+        if self._pieces and len(self._pieces[-1]) + len(piece) < SMALL_PIECE_BYTES:
+            self._pieces[-1] += piece
+        else:
+            self._pieces.append(piece)
+        self._size += len(piece)
+        return self
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __bytes__(self) -> bytes:
+        return b"".join(self._pieces)
 
 
 class Protocol(HttpToolsProtocol):
@@ -113,6 +137,8 @@ class Protocol(HttpToolsProtocol):
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
+        if not self.cycle.body:
+            self.cycle.body = cast(bytearray, _Pieces())
         super().on_body(body)
         self._body_bytes, self._framing_bytes = self._body_bytes + len(body), 0
         # uvicorn pauses after 64 KiB. A body that has come this far is being read by a route that admitted
@@ -153,12 +179,16 @@ class Protocol(HttpToolsProtocol):
         super()._start_asgi_task(cycle, app)
 
     async def _answer(self, cycle: RequestResponseCycle, token: str, app: Any, *asgi: Any) -> None:
+        scope = cast(dict[str, Any], cycle.scope)
+        if sys.platform == "linux" and self.scheme == "http":
+            scope[zero_copy.EXTENSION] = zero_copy.ZeroCopy(cycle)
         try:
             await app(*asgi)
             if self.flow.write_paused:  # An answer that is not read keeps its memory, and so its place.
                 await self.flow.drain()
         finally:
             self._shared.end(token)
+            scope.pop(zero_copy.EXTENSION, None)  # It refers back to the cycle.
             if self._busy_with is cycle:  # The next request may have begun on this connection.
                 self._shared.rest(self, token)
 

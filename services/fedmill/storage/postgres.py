@@ -100,6 +100,7 @@ class Postgres:
             connect_args=arguments,
             **options,
         )
+        engine.dialect.use_insertmanyvalues_wo_returning = True  # One statement for many rows, always.
         event.listen(engine, "connect", _set_session)
         event.listen(engine, "handle_error", self._on_error)
         return engine

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -221,7 +221,7 @@ class Store:
         self.outages.clear(Dependency.BLOBS)
         return [Blob(key, len(content)) for key, content in files.items()]
 
-    def stream(self, key: str, start: int, end: int) -> Iterator[bytes]:
+    def stream(self, key: str, start: int, end: int) -> Generator[bytes]:
         """A blob's bytes. A row named it a moment ago, so if it is gone the caller should look again."""
         try:
             with self.using_blobs():

@@ -48,6 +48,8 @@ class Aggregation:
     """Each step makes the tiles an eighth as wide. All jobs of a round need the same."""
     masking: Masking | None = None
     """Given if the updates are the masked uploads of a secure round."""
+    is_kept: bool = False
+    """The caller will make the model durable, so it may as well go to the disk while it is computed."""
 
     def step(
         self, stage: str, index: int, earlier: Mapping[str, Sequence[Source]], out: Path, state_out: Path
@@ -65,7 +67,7 @@ class Aggregation:
                 self.method,
                 deltas,
                 self.state or State(),
-                Hardware(self.device, self.threads, self.narrowing),
+                Hardware(self.device, self.threads, self.narrowing, self.is_kept),
                 expected,
                 self.edition,
             )

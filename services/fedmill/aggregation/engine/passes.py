@@ -33,6 +33,7 @@ class Hardware(NamedTuple):
     device: str
     threads: int | None
     narrowing: int
+    is_kept: bool
 
 
 class Passes:
@@ -46,7 +47,7 @@ class Passes:
         edition: Edition,
     ) -> None:
         self._method, self._deltas, self._state, self._edition = method, deltas, state, edition
-        self._device, self._expected = hardware.device, expected
+        self._device, self._is_kept, self._expected = hardware.device, hardware.is_kept, expected
         self._threads = 1 if hardware.narrowing else hardware.threads
         self._divisor = 8**hardware.narrowing
         self._count = len(deltas.updates)
@@ -172,7 +173,11 @@ class Passes:
         self, combiner: Combiner, parts: Iterator[tuple[Tile, Part]], out: Path, state_out: Path
     ) -> Result:
         return assemble(
-            combiner, self._groups, parts, ModelWriter(out, self._prefix, self._header), state_out
+            combiner,
+            self._groups,
+            parts,
+            ModelWriter(out, self._prefix, self._header, is_kept=self._is_kept),
+            state_out,
         )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 
 from sqlalchemy import Select, bindparam, insert, select, update
 from sqlalchemy.exc import IntegrityError
@@ -19,6 +20,13 @@ _other = aliased(Token)
 _REVOKED = select(Token.site).where(
     Token.revoked_at.is_not(None),
     ~select(_other.id).where(_other.site == Token.site, _other.revoked_at.is_(None)).exists(),
+)
+# A row that is locked is being noted by another coordinator. Not to wait for it rules out a deadlock.
+_FREE = select(Site.id).where(Site.name.in_(bindparam("names", expanding=True)))
+_NOTE_SEEN = (
+    update(Site)
+    .where(Site.id.in_(_FREE.with_for_update(key_share=True, skip_locked=True)))
+    .values(last_seen_at=bindparam("at"))
 )
 
 
@@ -59,7 +67,7 @@ def revoked(tx: Transaction) -> set[str]:
 
 
 def note_seen(tx: Transaction, seen: Mapping[str, datetime]) -> None:
-    # In name order, so that two coordinators cannot deadlock.
-    rows = [{"site": site, "at": at} for site, at in sorted(seen.items())]
-    statement = update(Site).where(Site.name == bindparam("site")).values(last_seen_at=bindparam("at"))
-    tx.connection().execute(statement, rows)
+    """To within a second, so that thousands of sites need a few statements."""
+    for _, group in groupby(sorted(seen, key=seen.__getitem__), lambda site: int(seen[site].timestamp())):
+        names = list(group)
+        tx.connection().execute(_NOTE_SEEN, {"names": names, "at": seen[names[-1]]})
