@@ -73,7 +73,7 @@ class Link:
 
 
 async def one_round(stack, tokens, at_once=AT_ONCE):
-    """Every site takes a task and the model, the first ``at_once`` after waiting. Then every site uploads its number."""
+    """Every site takes a task and the model, the first ``at_once`` after waiting. Then each uploads its number."""
     count, statuses = len(tokens), Counter()
     model = {"w": np.zeros(VALUES, np.float32)}
     run = stack.new_run(model, sites="*", updates_per_round=count, start=False)

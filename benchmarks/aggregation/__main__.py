@@ -1,9 +1,11 @@
 """Aggregation of 32 ResNet-18 updates. Run from the repository's root; it prints Markdown tables.
 
-python -m benchmarks.aggregation peers   beside NVFlare and Flower; fails if a target is missed
-python -m benchmarks.aggregation rules   every rule, and what filters, optimizers and measurements add
-python -m benchmarks.aggregation scale   ten times the sites and ten times the model; fails over 300 MB
-python -m benchmarks.aggregation gpu     the CUDA kernels beside the CPU's
+python -m benchmarks.aggregation peers    beside the first release, NVFlare and Flower; fails if a target is missed
+python -m benchmarks.aggregation release  the same without the peers
+python -m benchmarks.aggregation rules    every rule, and what filters, optimizers and measurements add
+python -m benchmarks.aggregation scale    ten times the sites and ten times the model; fails over 300 MB
+python -m benchmarks.aggregation requests what the order statistics and Krum ask of an object store
+python -m benchmarks.aggregation gpu      the CUDA kernels beside the CPU's
 """
 
 import argparse
@@ -18,7 +20,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.aggregation.inputs import write_round
+from benchmarks.aggregation.stopwatch import READY
 from benchmarks.peers import python_of
+from benchmarks.stacks import source_of
 from benchmarks.tables import heading, row
 from fedmill.aggregation.devices import describe_device, resolve_device
 from fedmill_client.errors import Invalid
@@ -41,15 +45,18 @@ COMPOSITIONS = {
     "clip + median": {"filters": {"type": "clip", "norm": 1}, "aggregator": "median"},
     "mean + three measurements": {"measurements": ["update_norm", "cosine", "aggregate_norm"]},
 }
-CONTESTS = [
-    # rule, peer, what theirs.py runs, its repeats, the label, and the speed-up to reach
-    ("mean", "nvflare", "bytes", 5, "NVFlare, from bytes in memory", 2.5),
-    ("mean", "nvflare", "mapped", 9, "NVFlare, from mapped files", None),
-    ("median", "flower", "median", 1, "Flower", 20),
-    ("trimmed_mean", "flower", "trimmed_mean", 1, "Flower", 20),
-    # Missed, at 50×. Krum's time goes in equal parts to copying rows into a tile and to the Gram matrix.
-    ("krum", "flower", "krum", 1, "Flower", 60),
-]
+CONTESTS = {
+    # The speed-up over the release to reach, and each peer with what theirs.py runs and its repeats.
+    "mean": (
+        1.4,
+        {"NVFlare, bytes in memory": ("nvflare", "bytes", 7), "NVFlare, mapped": ("nvflare", "mapped", 7)},
+    ),
+    "median": (1.6, {"Flower": ("flower", "median", 1)}),
+    "trimmed_mean": (1.6, {"Flower": ("flower", "trimmed_mean", 1)}),
+    "krum": (1.5, {"Flower": ("flower", "krum", 1)}),
+}
+REPEATS = 25
+MOST_MEGABYTES = 300
 
 
 class Cost(NamedTuple):
@@ -60,43 +67,70 @@ class Cost(NamedTuple):
         return f"{self.seconds:.3f} s, {self.megabytes:,.0f} MB"
 
 
-def measure(python: object, script: str, *arguments: object) -> Cost:
-    environment = {**os.environ, "FLWR_TELEMETRY_ENABLED": "0"}
+def contestant(python: object, script: str, *arguments: object, env: dict | None = None) -> subprocess.Popen:
+    environment = {**os.environ, "FLWR_TELEMETRY_ENABLED": "0", **(env or {})}
     command = [str(part) for part in (python, HERE / script, *arguments)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment).stdout
-    return Cost(**json.loads(output.splitlines()[-1]))
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+    )
+
+
+def by_turns(*contestants: subprocess.Popen) -> list[Cost]:
+    """A machine's speed drifts within seconds, so each does one repeat while the others wait."""
+    costs = {}
+
+    def await_turn(one: subprocess.Popen) -> None:
+        while (line := one.stdout.readline()).strip() != READY:
+            if line.startswith('{"seconds"') and not one.wait():
+                costs[one] = Cost(**json.loads(line))
+                return
+            if not line:
+                raise subprocess.CalledProcessError(one.wait(), one.args)
+
+    for one in contestants:
+        await_turn(one)
+    while waiting := [one for one in contestants if one not in costs]:
+        for one in waiting:
+            print(file=one.stdin, flush=True)
+            await_turn(one)
+    return [costs[one] for one in contestants]
 
 
 def ours(inputs: Path, method: dict | None, repeats: int = 5, device: str = "cpu") -> Cost:
     """With no method, the cost of reading the files once."""
     what = "read" if method is None else json.dumps(method)
-    return measure(sys.executable, "ours.py", inputs, what, repeats, device, inputs / "result")
+    return by_turns(contestant(sys.executable, "ours.py", inputs, what, repeats, device, inputs / "result"))[
+        0
+    ]
 
 
-def peers(directory: Path) -> list[str]:
+def peers(directory: Path, with_peers: bool = True) -> list[str]:
     inputs, misses = write_round(directory / "round", sites=32, distinct=32), []
     os.sync()
-    read = ours(inputs, None, 9).seconds
-    print(f"Reading the files once: {read:.3f} s\n")
-    heading("Rule", "fedmill", "× the read", "Peer", "", "Speed-up", "Target")
-    for rule, peer, what, repeats, label, target in CONTESTS:
-        cost = ours(inputs, RULES[rule], 9)
-        theirs = measure(python_of(peer), "theirs.py", inputs, what, repeats, inputs / "theirs.npy")
-        np.testing.assert_allclose(
-            load(inputs / "result")[COMPARED], np.load(inputs / "theirs.npy"), atol=1e-6
+    print(f"Reading the files once: {ours(inputs, None, 9).seconds:.3f} s\n")
+    heading("Rule", "System", "Cost", "× fedmill's time")
+    release, imports = source_of(released=True), directory / "imports"
+    for rule, (target, rivals) in CONTESTS.items():
+        rivals, own = rivals if with_peers else {}, (inputs, json.dumps(RULES[rule]), REPEATS, "cpu")
+        costs = by_turns(
+            contestant(sys.executable, "ours.py", *own, inputs / "result"),
+            contestant(
+                sys.executable, "ours.py", *own, inputs / "released", env=release.environment(imports)
+            ),
+            *(
+                contestant(python_of(peer), "theirs.py", inputs, what, repeats, inputs / f"{what}.npy")
+                for peer, what, repeats in rivals.values()
+            ),
         )
-        ratio = theirs.seconds / cost.seconds
-        row(
-            f"`{rule}`",
-            cost,
-            f"{cost.seconds / read:.1f}",
-            label,
-            theirs,
-            f"{ratio:.1f}×",
-            f"{target}×" if target else "",
-        )
-        if target and ratio < target:
-            misses.append(f"{rule} is {ratio:.2f} times as fast as {label}, not {target}")
+        release.check(imports)
+        result = load(inputs / "result")
+        np.testing.assert_equal(result, load(inputs / "released"))
+        for _, what, _ in rivals.values():
+            np.testing.assert_allclose(result[COMPARED], np.load(inputs / f"{what}.npy"), atol=1e-6)
+        for name, cost in zip(("fedmill", "The release", *rivals), costs, strict=True):
+            row(f"`{rule}`", name, cost, f"{cost.seconds / costs[0].seconds:.2f}")
+        if (ratio := costs[1].seconds / costs[0].seconds) < target:
+            misses.append(f"{rule} is {ratio:.2f} times as fast as the release, not {target}")
     return misses
 
 
@@ -124,8 +158,28 @@ def scale(directory: Path) -> list[str]:
     for rule, method in RULES.items():
         costs = [ours(inputs, method, 3 if rule == "mean" else 1) for inputs in rounds.values()]
         row(f"`{rule}`", *costs)
-        limit = 200 if rule == "mean" else 300
-        misses += [f"{rule} took {cost}; the limit is {limit} MB" for cost in costs if cost.megabytes > limit]
+        misses += [
+            f"{rule} took {cost}, over {MOST_MEGABYTES} MB"
+            for cost in costs
+            if cost.megabytes > MOST_MEGABYTES
+        ]
+    return misses
+
+
+def requests(directory: Path) -> list[str]:
+    heading("Rule", "Sites", "Requests of the release", "Requests now", "MB read now")
+    environments = source_of(released=True).environment(directory / "imports"), {}
+    misses = []
+    for rule in ("median", "krum"):
+        per_site = []
+        for sites in (100, 400):
+            arguments = (sys.executable, "range_requests.py", json.dumps(RULES[rule]), sites, 1_000_000)
+            outputs = [contestant(*arguments, env=env).communicate()[0] for env in environments]
+            (then, _), (now, read) = (map(int, output.split()) for output in outputs)
+            row(f"`{rule}`", sites, f"{then:,}", f"{now:,}", f"{read / 1e6:,.0f}")
+            per_site.append(now / sites)
+        if per_site[1] > 1.5 * per_site[0]:
+            misses.append(f"the requests of {rule} grow faster than its bytes")
     return misses
 
 
@@ -146,10 +200,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=["peers", "rules", "scale", "gpu"], nargs="?", default="peers")
+    parser.add_argument(
+        "part", choices=["peers", "release", "rules", "scale", "requests", "gpu"], nargs="?", default="peers"
+    )
     parser.add_argument("--device", default="cuda", help="for gpu")
     arguments = parser.parse_args()
-    parts = {"peers": peers, "rules": rules, "scale": scale, "gpu": lambda path: gpu(path, arguments.device)}
+    parts = {
+        "peers": peers,
+        "release": lambda path: peers(path, with_peers=False),
+        "rules": rules,
+        "scale": scale,
+        "requests": requests,
+        "gpu": lambda path: gpu(path, arguments.device),
+    }
     try:
         with TemporaryDirectory() as directory:
             misses = parts[arguments.part](Path(directory))

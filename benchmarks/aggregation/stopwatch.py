@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+READY = "ready"
+
 
 def updates_in(directory: Path) -> list[tuple[Path, int]]:
     """Each update with its count of examples."""
@@ -18,12 +20,17 @@ def megabytes(field: str) -> float:
 
 
 def report(work: Callable[[], object], repeats: int, baseline: float, reset=lambda: None) -> object:
-    """Prints the median time and the peak resident memory over ``baseline``; returns the last result."""
+    """Prints the median time and the peak resident memory over ``baseline``; returns the last result.
+
+    Between repeats it prints a line and waits for one, so that contestants can take turns.
+    """
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     seconds = []
     for _ in range(repeats):
         result = None
         reset()
+        print(READY, flush=True)
+        input()
         start = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - start)

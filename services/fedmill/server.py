@@ -14,6 +14,7 @@ from fedmill.aggregation.devices import DeviceLost
 from fedmill.background import Background
 from fedmill.coordinator.app import Coordinator
 from fedmill.coordinator.http import HttpServer
+from fedmill.coordinator.siblings import Siblings
 from fedmill.coordinator.tls import Tls
 from fedmill.federation import sweeping, topics
 from fedmill.federation.access import tokens
@@ -27,11 +28,15 @@ CLOCK_SECONDS = 0.2
 LOOK_FOR_JOBS_SECONDS = 0.5
 WATCH_SECONDS = 5
 LAST_SEEN_SECONDS = 2
+BACKLOG_SECONDS = 0.25
 METRICS_FILES_SECONDS = 0.25
 
 
 class Server:
-    """Making one checks the settings and takes the port. Port 0 takes any that is free."""
+    """Making one checks the settings and takes the port. Port 0 takes any that is free.
+
+    One of several processes is given their ``listener`` and its ``siblings``.
+    """
 
     def __init__(
         self,
@@ -40,12 +45,17 @@ class Server:
         port: int = 0,
         tls: Tls | None = None,
         device: str = "auto",
+        listener: socket.socket | None = None,
+        siblings: Siblings | None = None,
     ) -> None:
         if settings.broker_url and device != "auto":
             raise Invalid(
                 "--device is for the built-in worker; with FEDMILL_BROKER_URL, give it to `fedmill worker`"
             )
         self._settings, self._device = settings, device
+        siblings = siblings or Siblings()
+        self.is_first = siblings.number == 0
+        """It has the built-in worker, and does what need not be done twice."""
         self._may_restart = self.needs_restart = False
         self.store = settings.open_store()
         if not self.store.is_postgres:
@@ -57,15 +67,13 @@ class Server:
             if settings.admin_token
             else _kept_token(self.admin_token_file)
         )
-        self._metrics_files = settings.metrics_dir and MetricsFiles(self.store, settings.metrics_dir)
-        self._coordinator = Coordinator(self.store, settings, self.admin_token)
+        self._metrics_files = (
+            MetricsFiles(self.store, settings.metrics_dir) if settings.metrics_dir and self.is_first else None
+        )
+        self._coordinator = Coordinator(self.store, settings, self.admin_token, siblings)
         self._http = HttpServer(self._coordinator, tls)
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            self._socket = socket.create_server((host, port), family=family, backlog=4096)
-        except OSError as error:
-            raise Invalid(f"cannot listen on {host} port {port}: {error.strerror}") from None
-        address = f"[{host}]" if family == socket.AF_INET6 else host
+        self._socket = listener or listen(host, port)
+        address = f"[{host}]" if ":" in host else host
         self.url = f"{'https' if tls else 'http'}://{address}:{self._socket.getsockname()[1]}"
 
     def run(self) -> None:
@@ -108,8 +116,11 @@ class Server:
             background.repeat(
                 "clock", lambda: timeouts.apply_clock(store, self._settings.shard_bytes), CLOCK_SECONDS
             )
-            background.repeat("placement", lambda: placement.rescue(store), WATCH_SECONDS)
-            background.repeat("sweep", lambda: sweeping.sweep(store), store.sweep_after / 4)
+            if self.is_first:
+                background.repeat("placement", lambda: placement.rescue(store), WATCH_SECONDS)
+                background.repeat("sweep", lambda: sweeping.sweep(store), store.sweep_after / 4)
+            if self._coordinator.siblings.count > 1:
+                background.repeat("backlog", self._coordinator.note_backlog, BACKLOG_SECONDS)
             background.repeat("last seen", self._coordinator.authenticator.save_last_seen, LAST_SEEN_SECONDS)
             if self._metrics_files:
                 background.repeat("metrics files", self._metrics_files.catch_up, METRICS_FILES_SECONDS)
@@ -125,7 +136,7 @@ class Server:
             announcer = Announcer(store, settings.broker_url.get_secret_value())
             background.repeat("announcer", announcer.announce, LOOK_FOR_JOBS_SECONDS, alarm)
             background.repeat("broker", announcer.watch, WATCH_SECONDS)
-        else:
+        elif self.is_first:
             from fedmill.worker.runner import Identity, Runner, find_device, sign_off, start_heartbeat
 
             identity = Identity.of_this_process(*find_device(self._device))
@@ -145,6 +156,14 @@ class Server:
             stack.callback(sign_off, store, identity)
             start_heartbeat(store, identity, background)
             background.repeat("worker", work, LOOK_FOR_JOBS_SECONDS, alarm)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except OSError as error:
+        raise Invalid(f"cannot listen on {host} port {port}: {error.strerror}") from None
 
 
 def _kept_token(path: Path | None) -> str:

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -107,6 +108,27 @@ def test_an_upload_goes_on_after_cuts_and_lost_replies(upload, proxy):
     upload.assert_arrived(weights(1))
     assert all(trap.sprung for trap in traps)
     assert sent(proxy) < SIZE + 2 * PART
+
+
+@pytest.mark.parametrize("fault", [None, ("request", "/parts/4", PART // 2), ("reply", "/parts/3")])
+def test_parts_go_side_by_side_until_one_fails(upload, proxy, monkeypatch, fault):
+    monkeypatch.setattr(uploads, "SIDE_BY_SIDE_FROM_BYTES", PART)
+    monkeypatch.setattr(uploads, "QUICK_PART_SECONDS", 600)
+    together, put = threading.Barrier(uploads.PARTS_AT_ONCE, timeout=30), uploads._Upload._put
+    meeting = {f"parts/{number}" for number in (2, 3, 4)}
+
+    def meet_and_put(self, route, *rest):
+        if (part := route[-7:]) in meeting:
+            meeting.remove(part)
+            together.wait()
+        return put(self, route, *rest)
+
+    monkeypatch.setattr(uploads._Upload, "_put", meet_and_put)
+    trap = fault and proxy.trap(*fault)
+    upload.send(weights(1), url=proxy.url)
+    upload.assert_arrived(weights(1))
+    assert sent(proxy) < SIZE + (3.5 if fault else 0.1) * PART
+    assert trap is None or trap.sprung
 
 
 def test_a_restarted_sender_goes_on_at_another_coordinator(upload, stack, proxy):

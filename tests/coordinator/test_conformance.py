@@ -46,8 +46,13 @@ def things_that_exist(stack, operation):
     return {"run": run.name, "id": task.id, "name": name, "number": 1, "alias": "production", "site": "a"}
 
 
+LONG = [pytest.mark.long, pytest.mark.timeout(900)]
+
+
 @pytest.mark.parametrize(
-    "examples", [4, pytest.param(50, marks=[pytest.mark.long, pytest.mark.timeout(900)])]
+    ("stack", "examples"),
+    [("embedded", 4), *(pytest.param(kind, 50, marks=LONG) for kind in ("embedded", "distributed"))],
+    indirect=["stack"],
 )
 def test_every_route_keeps_to_its_schema(stack, examples):
     schema = schemathesis.openapi.from_dict(stack.http.get("/openapi.json").json())

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
@@ -51,6 +52,17 @@ def test_a_round_runs_over_tls_and_an_unknown_authority_is_named(files):
             assert values_of(run.wait()) == [3]
         with Client(url, ADMIN_TOKEN) as doubter, pytest.raises(Invalid, match="FEDMILL_CA"):
             doubter.whoami()
+
+
+def test_a_model_of_many_records_comes_whole_and_the_connection_goes_on(files):
+    model = {"w": np.arange(3_000_000, dtype=np.float32)}
+    with (
+        serve(files) as coordinator,
+        Client(coordinator.url, ADMIN_TOKEN, ca=files / "ca.pem", patience=60) as admin,
+    ):
+        run = admin.runs.create({"name": "large", "rounds": 1, "sites": ["a"]}, model)
+        for _ in range(2):
+            assert np.array_equal(run.model().weights()["w"], model["w"])
 
 
 def test_with_a_client_authority_only_its_certificates_get_in(files):

@@ -66,6 +66,7 @@ def test_the_gpu_override_changes_the_worker_alone(tmp_path):
     assert gpu["worker"]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
 
 
+@pytest.mark.long
 def test_the_services_complete_a_run_and_stop_cleanly(tmp_path):
     found = services(tmp_path, PLAIN)
     assert found["postgres"]["environment"]["POSTGRES_PASSWORD"] == PASSWORD

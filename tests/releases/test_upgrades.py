@@ -89,6 +89,7 @@ class TestOnSqlite(StoredData):
         assert_none(outline.breaks((release.folder / "surface.txt").read_text("utf-8"), surface_of(opened)))
 
 
+@pytest.mark.long
 class TestOnPostgres(StoredData):
     database = "postgres"
 

@@ -73,6 +73,7 @@ def read(source, offset, length):
 
 CALLS = {
     "put": lambda store: put(store, "updates/a"),
+    "small": lambda store: store.put_small({"updates/a": b"a", "updates/b": b"b"}),
     "put in parts": lambda store: put(store, "updates/a", LARGE),
     "read": lambda store: store.source("updates/a", 10).read(0, 10),
     "stream": lambda store: list(store.stream("updates/a", 0, 10)),
@@ -276,3 +277,21 @@ def test_a_coordinator_without_its_store_is_not_ready_and_says_why(seaweedfs, tm
 def test_the_doctor_names_what_is_wrong_with_a_bucket(seaweedfs, changes, cause, remedy):
     ended = run_fedmill("doctor", env=seaweedfs[1] | changes)
     assert (ended.returncode, cause in ended.stdout, remedy in ended.stdout) == (7, True, True), ended.stdout
+
+
+def test_small_blobs_are_stored_together(reopen):
+    files = {f"updates/{number}": os.urandom(1000 * number + 1) for number in range(20)}
+    reopen().put_small(files)
+    store = reopen()
+    assert {key: b"".join(store.stream(key, 0, len(files[key]))) for key in store.keys("updates")} == files
+
+
+def test_small_blobs_and_their_folder_are_flushed_whole(tmp_path, monkeypatch):
+    store, flushed = open_store(tmp_path.as_uri(), tmp_path), {}
+    store.put_small({"updates/earlier": b"."})
+    monkeypatch.setattr(
+        os, "fsync", lambda file: flushed.update({os.fstat(file).st_ino: os.fstat(file).st_size})
+    )
+    store.put_small({"updates/a": b"1", "updates/b": b"22"})
+    paths = [tmp_path / "updates" / name for name in ("a", "b", "")]
+    assert list(flushed.items()) == [(path.stat().st_ino, path.stat().st_size) for path in paths]

@@ -124,6 +124,7 @@ class Stack:
 
     def client(self, token, **options):
         options = {"url": self.url, "cache_dir": self.directory / "cache", "patience": 30} | options
+        options.setdefault("ca", self.env.get("FEDMILL_CA"))
         return self._exits.enter_context(Client(token=token, **options))
 
     def raw(self, token):

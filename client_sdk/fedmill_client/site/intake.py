@@ -147,7 +147,7 @@ class Intake:
         return None if fields is None else self._admit_if_new(fields)
 
     def _asking(self, kinds: Sequence[str], *, follow: bool | None = None, fetches: bool = False) -> Json:
-        """One that ``fetches`` each task's model at once has a small one sent along. An older coordinator sends none."""
+        """One that ``fetches`` each model at once has a small one sent along, unless the coordinator is older."""
         asking = {"kinds": ",".join(kinds), "follow": follow, "supports": ",".join(FEATURES) or None}
         return asking | (
             {"inline": True, "has": ",".join(self._gate.cache.latest) or None} if fetches else {}

@@ -18,6 +18,7 @@ import tenacity
 
 from fedmill_client.errors import FedmillError, Invalid, TooLarge, Transient, Unavailable
 from fedmill_client.transport.proxies import proxy_for
+from fedmill_client.transport.reads import wide_reads
 from fedmill_client.wire import problems
 
 T = TypeVar("T")
@@ -28,7 +29,8 @@ BRIEF = 10.0
 ENDLESS = float("inf")
 """A site's work is retried until the coordinator is back."""
 SILENCE_SECONDS = 60.0
-READ_BYTES = 1 << 20
+IDLE_SECONDS = 50
+"""A new connection costs two round trips under TLS. The usual proxies keep an idle one for a minute."""
 LONGEST_RETRY_AFTER = 60
 RUN_ID_HEADER = "Fedmill-Run-Id"
 
@@ -90,6 +92,9 @@ class Connection:
             verify=_tls(ca, cert) if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             proxy=proxy_for(address),
             trust_env=False,
+            limits=httpx.Limits(
+                max_connections=100, max_keepalive_connections=20, keepalive_expiry=IDLE_SECONDS
+            ),
         )
         self.link = Link()
         self._headers: dict[str, str] = {}
@@ -122,8 +127,8 @@ class Connection:
                 self.link.was_trusted = True
                 if response.status_code >= 300:
                     raise _error_of(response)
-                _widen_reads(response)
-                yield response
+                with wide_reads(response):
+                    yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise self._distrust(str(error)) from None
@@ -217,16 +222,6 @@ def _tls(ca: PathLike | None, cert: PathLike | tuple[PathLike, PathLike] | None)
         )
         raise Invalid(f"cannot use the TLS files ({named}, cert={cert}): {error}") from None
     return context
-
-
-def _widen_reads(response: httpx.Response) -> None:
-    """httpx reads 64 KiB at a time and has no setting for it, which makes a download cost half as much again.
-
-    This changes one connection of our own. Under TLS a read brings one record, however much is asked for.
-    """
-    if response.url.scheme == "http" and response.headers.get("content-type") == "application/octet-stream":
-        stream = response.extensions["network_stream"]
-        stream.read = lambda _, timeout=None: type(stream).read(stream, READ_BYTES, timeout)
 
 
 def _error_of(response: httpx.Response) -> FedmillError:

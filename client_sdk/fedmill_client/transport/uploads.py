@@ -2,7 +2,9 @@
 
 import hashlib
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
 from fedmill_client.errors import Conflict, DigestMismatch, Interrupted, Invalid, Transient, Unavailable
@@ -13,6 +15,9 @@ PART_BYTES = 16 << 20
 SMALLEST_PART_BYTES = 256 << 10
 """Each break of the link halves the parts, down to this, and each success lets them grow again."""
 MAX_PARTS = 10_000
+PARTS_AT_ONCE, QUICK_PART_SECONDS = 3, 5
+SIDE_BY_SIDE_FROM_BYTES = 64 << 20
+"""If so much is left after a first part that was quick, the link is not left idle while each part is confirmed."""
 WHOLE_UP_TO_BYTES = 128 << 20
 """A file up to this size is first tried in one request, which spares the coordinator a copy."""
 SLOWEST_STORAGE = 5e6
@@ -49,7 +54,7 @@ def upload(
 ) -> Any:
     """Returns the coordinator's answer. ``patience`` bounds each outage, not the whole upload."""
     with progress.transfer("uploading", file.size) as show:
-        transfer = _Upload(connection, route, file, params, show)
+        transfer = _Upload(connection, route, file, params, show, before_request)
 
         def step() -> None:
             before_request()
@@ -69,7 +74,7 @@ class _TrySmaller(Exception):
 
 
 class _Upload:
-    """Each ``step`` is one request, and one that fails leaves the upload ready for the next."""
+    """Each ``step`` is one request or a run of parts, and one that fails leaves the upload ready for the next."""
 
     def __init__(
         self,
@@ -78,10 +83,12 @@ class _Upload:
         file: File,
         params: dict[str, Any],
         show: Callable[[int], None],
+        before_request: Callable[[], None],
     ) -> None:
         self._connection, self._route, self._file, self._show = connection, route, file, show
         self._params = {**params, "sha256": params.get("sha256") or digest(file)}
-        self._part_bytes = PART_BYTES
+        self._before_request, self._part_bytes = before_request, PART_BYTES
+        self._is_quick, self._has_failed = False, False
         self._link = connection.link
         self._whole = file.size <= min(WHOLE_UP_TO_BYTES, self._link.largest_body or file.size)
         self._join_wait = JOIN_WAIT_SECONDS
@@ -98,9 +105,9 @@ class _Upload:
             if self._arrived is None:
                 self._list()
             elif self._whole:
-                self.answer = self._put(self._route, 0, self._file.size, self._params)
+                self.answer = self._put(self._route, 0, self._file.size, self._params, self._show)
             elif self._wanted and self._offset < self._file.size:
-                self._send_part(self._arrived)
+                self._send_parts(self._arrived)
             else:
                 self._join()
         except _TrySmaller:
@@ -119,16 +126,63 @@ class _Upload:
         self._whole = self._whole and self._wanted and not listed
         self._count = self._offset = 0
 
+    def _send_parts(self, arrived: dict[int, tuple[int, str]]) -> None:
+        """After any failure they go one by one, so that a link which breaks loses little each time."""
+        is_smooth, self._has_failed, began = not (self._has_failed or arrived), True, time.monotonic()
+        if is_smooth and self._is_quick and self._file.size - self._offset >= SIDE_BY_SIDE_FROM_BYTES:
+            self._send_side_by_side(arrived)
+        else:
+            self._send_part(arrived)
+        self._is_quick, self._has_failed = time.monotonic() - began < QUICK_PART_SECONDS, not is_smooth
+
+    def _send_side_by_side(self, arrived: dict[int, tuple[int, str]]) -> None:
+        total = self._file.size
+        size = self._within_limits(PART_BYTES)
+
+        def send(number: int, start: int) -> int:
+            end = min(start + size, total)
+            digest = _sha256(self._file.chunks(start, end))
+            self._put(f"{self._route}/parts/{number}", start, end, {"sha256": digest}, lambda _: None)
+            arrived[number] = end - start, digest
+            return number
+
+        def confirm(sending: Future[int]) -> None:
+            try:
+                self._count = sending.result()
+            except Conflict:
+                self._wanted = False
+                return
+            self._offset += arrived.pop(self._count)[0]
+            self._show(self._offset)
+
+        under_way: deque[Future[int]] = deque()
+        with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
+            for number, start in enumerate(range(self._offset, total, size), self._count + 1):
+                if len(under_way) == PARTS_AT_ONCE:
+                    confirm(under_way.popleft())
+                if not self._wanted:
+                    return
+                self._before_request()
+                under_way.append(pool.submit(send, number, start))
+            while under_way and self._wanted:
+                confirm(under_way.popleft())
+
+    def _within_limits(self, size: int) -> int:
+        left = self._file.size - self._offset
+        size = min(size, left, self._part_bytes, self._link.largest_body or left)
+        return max(size, -(-left // (MAX_PARTS - self._count)))
+
     def _send_part(self, arrived: dict[int, tuple[int, str]]) -> None:
         number, start, left = self._count + 1, self._offset, self._file.size - self._offset
         size, digest = arrived.pop(number, (0, ""))
         if not 0 < size <= left or _sha256(self._file.chunks(start, start + size)) != digest:
             # No larger than the part that it replaces, so that old and new together stay within the limit.
-            size = min(size or left, left, self._part_bytes, self._link.largest_body or left)
-            size = max(size, -(-left // (MAX_PARTS - self._count)))
+            size = self._within_limits(size or left)
             digest = _sha256(self._file.chunks(start, start + size))
             try:
-                self._put(f"{self._route}/parts/{number}", start, start + size, {"sha256": digest})
+                self._put(
+                    f"{self._route}/parts/{number}", start, start + size, {"sha256": digest}, self._show
+                )
             except Conflict:
                 self._wanted = False
             self._part_bytes = min(self._part_bytes * 9 // 8, PART_BYTES)
@@ -160,7 +214,9 @@ class _Upload:
             else:
                 self.answer = self._connection.json(response)
 
-    def _put(self, route: str, start: int, end: int, params: dict[str, Any]) -> Any:
+    def _put(
+        self, route: str, start: int, end: int, params: dict[str, Any], show: Callable[[int], None]
+    ) -> Any:
         began = False
 
         def body() -> Iterator[memoryview]:
@@ -169,7 +225,7 @@ class _Upload:
             for chunk in self._file.chunks(start, end):
                 yield chunk
                 done += len(chunk)
-                self._show(done)
+                show(done)
 
         try:
             response = self._connection.send(

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,7 @@ from fedmill.extras import server_extra
 from fedmill_client.errors import Invalid
 
 if TYPE_CHECKING:
+    from fedmill.server import Server
     from fedmill.settings import Settings
 
 DataDir = Annotated[
@@ -38,21 +40,43 @@ def serve(
         Path | None, typer.Option(help="Require client certificates that this authority signed.")
     ] = None,
     device: Device = "auto",
+    processes: Annotated[
+        int,
+        typer.Option(
+            min=1, max=256, help="Serve with this many processes, one for each core. Needs Postgres."
+        ),
+    ] = 1,
 ) -> None:
     """Start the coordinator. With no settings it is complete: SQLite, blobs and a built-in worker."""
     with server_extra("fedmill serve"):
+        from fedmill import prefork
         from fedmill.coordinator.tls import Tls
         from fedmill.logs import log
-        from fedmill.server import Server
+        from fedmill.server import Server, listen
 
     if tls_cert is None and (tls_key or tls_client_ca):
         raise Invalid("--tls-key and --tls-client-ca need --tls-cert")
     _allow_many_connections()
-    server = Server(
-        _settings(data_dir), host, port, Tls(tls_cert, tls_key, tls_client_ca) if tls_cert else None, device
-    )
-    token = f"in {server.admin_token_file}" if server.admin_token_file else "FEDMILL_ADMIN_TOKEN"
-    log.info("coordinator.started", url=server.url, docs=f"{server.url}/docs", admin_token=token)
+    settings, tls = _settings(data_dir), Tls(tls_cert, tls_key, tls_client_ca) if tls_cert else None
+    if processes > 1:
+        prefork.check(settings)
+        listener = listen(host, port)
+        gc.freeze()  # So that the processes go on sharing the memory of what is imported.
+        make = partial(Server, settings, host, port, tls, device, listener)
+        prefork.Supervisor(processes, listener, make, _run).run()
+    else:
+        _run(server := Server(settings, host, port, tls, device))
+        if server.needs_restart:
+            os.execv(sys.executable, [sys.executable, "-m", "fedmill", *sys.argv[1:]])
+    log.info("coordinator.stopped")
+
+
+def _run(server: "Server") -> None:
+    from fedmill.logs import log
+
+    if server.is_first:
+        token = f"in {server.admin_token_file}" if server.admin_token_file else "FEDMILL_ADMIN_TOKEN"
+        log.info("coordinator.started", url=server.url, docs=f"{server.url}/docs", admin_token=token)
     # uvicorn drains on these signals and then raises them again, which must not cut the rest of the drain short.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: server.stop())
@@ -64,8 +88,6 @@ def serve(
     server.run()
     if server.needs_restart:
         log.warning("coordinator.restarting", reason="its GPU cannot be used again by the same process")
-        os.execv(sys.executable, [sys.executable, "-m", "fedmill", *sys.argv[1:]])
-    log.info("coordinator.stopped")
 
 
 def worker(

@@ -32,6 +32,7 @@ from fedmill.coordinator.routes import (
     side_files,
     tasks,
 )
+from fedmill.coordinator.siblings import Siblings
 from fedmill.coordinator.small_uploads import SmallUploads
 from fedmill.coordinator.wakeups import Wakeups
 from fedmill.settings import Settings
@@ -63,7 +64,7 @@ _TAGS = [
 class Coordinator(FastAPI):
     """Nothing that it holds between requests matters if the process dies."""
 
-    def __init__(self, store: Store, settings: Settings, admin_token: str) -> None:
+    def __init__(self, store: Store, settings: Settings, admin_token: str, siblings: Siblings) -> None:
         super().__init__(
             title="fedmill",
             version=version("fedmill"),
@@ -75,10 +76,10 @@ class Coordinator(FastAPI):
             exception_handlers={HTTPException: problems.on_http_error},
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
-        self.settings, self.database = settings, Database(store)
+        self.settings, self.database, self.siblings = settings, Database(store), siblings
         self.authenticator = Authenticator(self.database, admin_token, settings.max_backlog)
-        self.shares = Shares(settings.requests_per_second)
-        self.transfers = Transfers(settings.max_transfers, settings.stall_seconds)
+        self.shares = Shares(settings.requests_per_second, siblings.counts)
+        self.transfers = Transfers(settings.max_transfers, settings.stall_seconds, siblings.counts)
         self.small_models, self.small_uploads = SmallModels(), SmallUploads(store, self.transfers.pool)
         self.wakeups = Wakeups(store.signals, hears_workers=store.is_postgres or not settings.broker_url)
         # Routes are tried in order, so those that sites call most come first.
@@ -111,6 +112,10 @@ class Coordinator(FastAPI):
         scope["app"] = self
         if scope["type"] != "http" or not await self._express.answer(scope, receive, send):
             await super().__call__(scope, receive, send)
+
+    def note_backlog(self) -> None:
+        queues = (self.database, self.database.operator_pool, self.transfers.pool, self.transfers.parsers)
+        self.siblings.note_backlog([queue.backlog for queue in queues])
 
     def close(self) -> None:
         database, transfers = self.database, self.transfers

@@ -42,7 +42,7 @@ class Call:
     is_transfer: bool = False
     """It moves a file, and so outlasts its token's rotation or expiry."""
     is_checked: bool = True
-    """False while its caller is only remembered from an earlier request. Its first transaction then checks the token."""
+    """False while its caller is only remembered. Its next transaction then checks the token."""
     on_bytes: Callable[[], Awaitable[None]] | None = None
     """Awaited whenever more of its body, or of the parts that it joins, has been read."""
     _run_ids: dict[str, int] = field(default_factory=dict)

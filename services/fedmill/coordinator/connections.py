@@ -1,10 +1,11 @@
 """Shares the process's descriptors out: each token's requests at once, and which idle connection to close."""
 
 import sys
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from contextlib import suppress
 from typing import Protocol
 
+from fedmill.coordinator.counts import Counts
 from fedmill.logs import Throttle, log
 
 MOST_IDLE = 4096
@@ -33,13 +34,13 @@ class Connections:
     An idle one belongs to the last token that it showed, or else to its address.
     """
 
-    def __init__(self, most: int, requests_a_token: int) -> None:
+    def __init__(self, most: int, requests_a_token: int, counts: Counts) -> None:
         self._most, self.requests_a_token = most, requests_a_token
         self._open: set[Connection] = set()
         self._idle: OrderedDict[Connection, str] = OrderedDict()
         self._idle_of: dict[str, OrderedDict[Connection, None]] = {}
         self._crowding: set[str] = set()
-        self._requests: Counter[str] = Counter()
+        self._requests = counts
         self._lines = Throttle(burst=1, every=60)
 
     def add(self, connection: Connection, address: str) -> None:
@@ -62,14 +63,12 @@ class Connections:
         if self._requests[token] >= self.requests_a_token:
             self.rest(connection, token)
             return False
-        self._requests[token] += 1
+        self._requests.add(token, 1)
         self._make_busy(connection)
         return True
 
     def end(self, token: str) -> None:
-        self._requests[token] -= 1
-        if not self._requests[token]:
-            del self._requests[token]
+        self._requests.add(token, -1)
 
     def rest(self, connection: Connection, owner: str) -> None:
         if connection not in self._open:

@@ -24,12 +24,11 @@ class _Shortcut:
         fields: dict[str, Any] = {
             one.name: (one.annotation, ... if one.default is one.empty else one.default) for one in parameters
         }
+        self._methods = route.methods or ()
         self.route, self._parameters = route, create_model(route.name, **fields)
 
     def arguments(self, scope: Scope) -> dict[str, Any] | None:
-        if scope["method"] not in self.route.methods or not (
-            match := self.route.path_regex.match(scope["path"])
-        ):
+        if scope["method"] not in self._methods or not (match := self.route.path_regex.match(scope["path"])):
             return None
         query = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
         try:
@@ -37,7 +36,7 @@ class _Shortcut:
         except ValidationError:
             return None
         scope["path_params"] = match.groupdict()
-        return vars(parameters)
+        return dict(vars(parameters))
 
     async def handle(self, arguments: dict[str, Any], request: Request) -> Response:
         response: Response = await self.route.endpoint(request.state.call, **arguments)

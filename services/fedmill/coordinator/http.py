@@ -34,7 +34,9 @@ class HttpServer(uvicorn.Server):
         )
         self._certificate = tls and Certificate(tls)
         self._wakeups, self._settings = coordinator.wakeups, coordinator.settings
-        self._connections = Connections(most_connections(), self._settings.max_requests_per_token)
+        self._connections = Connections(
+            most_connections(), self._settings.max_requests_per_token, coordinator.siblings.counts
+        )
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         assert sockets is not None

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fedmill.coordinator.counts import Bucket, Counts
 from fedmill.coordinator.pool import Pool
-from fedmill.token_bucket import TokenBucket
 from fedmill_client.errors import RateLimited, Unavailable
 
 BURST_SECONDS = 2
@@ -19,10 +19,12 @@ SMALL_TRANSFER_BYTES = 1 << 17
 class Share:
     """One token's rates, and its places in the queues."""
 
-    def __init__(self, token: str, requests_per_second: float) -> None:
+    def __init__(self, token: str, requests_per_second: float, counts: Counts) -> None:
         self._token = token
-        self._requests = TokenBucket(requests_per_second, max(requests_per_second * BURST_SECONDS, 1))
-        self._values = TokenBucket(requests_per_second * VALUES_A_REQUEST, BURST_VALUES)
+        self._requests = counts.bucket(
+            f"requests {token}", requests_per_second, max(requests_per_second * BURST_SECONDS, 1)
+        )
+        self._values = counts.bucket(f"values {token}", requests_per_second * VALUES_A_REQUEST, BURST_VALUES)
         self.database_turns = asyncio.Semaphore(DATABASE_TURNS)
         """Its other requests wait here, so that other tokens' never queue behind more than these."""
         self.storing_turns = asyncio.Semaphore(STORING_TURNS)
@@ -38,7 +40,7 @@ class Share:
         if count > VALUES_A_REQUEST:
             self._pay(self._values, count, "JSON values")
 
-    def _pay(self, bucket: TokenBucket, amount: int, unit: str) -> None:
+    def _pay(self, bucket: Bucket, amount: int, unit: str) -> None:
         if wait := bucket.take(amount):
             error = RateLimited(
                 f"token {self._token!r} has passed the limit of {bucket.rate:g} {unit} a second"
@@ -50,22 +52,21 @@ class Share:
 class Shares(dict[str, Share]):
     """By the token's name."""
 
-    def __init__(self, requests_per_second: float) -> None:
-        self._rate = requests_per_second
+    def __init__(self, requests_per_second: float, counts: Counts) -> None:
+        self._rate, self._counts = requests_per_second, counts
 
     def __missing__(self, token: str) -> Share:
-        return self.setdefault(token, Share(token, self._rate))
+        return self.setdefault(token, Share(token, self._rate, self._counts))
 
 
 class Transfers:
     """The threads that read and write files, how many transfers may be under way, and how long one may stall."""
 
-    def __init__(self, most: int, stall_seconds: float) -> None:
-        self._most, self.stall_seconds = most, stall_seconds
+    def __init__(self, most: int, stall_seconds: float, counts: Counts) -> None:
+        self._most, self.stall_seconds, self._counts = most, stall_seconds, counts
         self.pool = Pool("files", 16)
         self.parsers = Pool("parsers", 16)
         """For JSON, so that a blob store which is slow or silent holds up no request that does without it."""
-        self._holders: list[str] = []
 
     @contextmanager
     def slot(self, token: str, size: int | None) -> Iterator[None]:
@@ -73,12 +74,15 @@ class Transfers:
         if size is not None and size <= SMALL_TRANSFER_BYTES:
             yield
             return
-        if (count := len(self._holders)) >= self._most:
+        everyones, its_own = "transfers", f"transfers {token}"
+        if (count := self._counts[everyones]) >= self._most:
             raise Unavailable(f"the coordinator is busy with {count} transfers; try again shortly")
-        if self._holders.count(token) >= TRANSFERS_A_TOKEN:
+        if self._counts[its_own] >= TRANSFERS_A_TOKEN:
             raise RateLimited(f"token {token!r} has {TRANSFERS_A_TOKEN} transfers under way already")
-        self._holders.append(token)
+        for key in (everyones, its_own):
+            self._counts.add(key, 1)
         try:
             yield
         finally:
-            self._holders.remove(token)
+            for key in (everyones, its_own):
+                self._counts.add(key, -1)

@@ -17,12 +17,12 @@ _DAY = timedelta(days=1)
 
 def record(tx: Transaction, run: Run | None, kind: str, **detail: Any) -> None:
     """Adds an event. A run's events commit in the order of their ids, because its lock is held."""
-    _add(tx, *((run.id, run.name, run.project) if run else (None, None, None)), kind, detail)
+    _add(tx, run, run.project if run else None, kind, detail)
 
 
 def record_for_project(tx: Transaction, project: str | None, kind: str, /, **detail: Any) -> None:
     """Adds an event that belongs to no run, and that the project's own tokens can see."""
-    _add(tx, None, None, project, kind, detail)
+    _add(tx, None, project, kind, detail)
 
 
 def ration(tx: Transaction, subject: str, most: int, run: Run | None = None) -> dict[str, Any] | None:
@@ -43,16 +43,9 @@ def ration(tx: Transaction, subject: str, most: int, run: Run | None = None) -> 
     return detail | ({"last_today": True} if repeat.times == most else {})
 
 
-def _add(
-    tx: Transaction,
-    run_id: int | None,
-    run: str | None,
-    project: str | None,
-    kind: str,
-    detail: dict[str, Any],
-) -> None:
-    place = {"run_id": run_id, "run": run, "project": project}
+def _add(tx: Transaction, run: Run | None, project: str | None, kind: str, detail: dict[str, Any]) -> None:
+    place = {"run_id": run and run.id, "run": run and run.name, "project": project}
     tx.events.append({**place, "at": now(), "actor": tx.actor, "kind": kind, "detail": detail})
     if log.isEnabledFor(level := logging.DEBUG if kind in _ROUTINE else logging.INFO):
-        line = {"level": level, "event": kind, "actor": tx.actor, "run": run}
+        line = {"level": level, "event": kind, "actor": tx.actor, "run": place["run"]}
         tx.log_lines.append({**get_contextvars(), **detail, **line})

@@ -67,7 +67,7 @@ class Aggregation:
                 self.method,
                 deltas,
                 self.state or State(),
-                Hardware(self.device, self.threads, self.narrowing, self.is_kept),
+                Hardware(self.device, self.threads, self.narrowing, self.is_kept, out.parent),
                 expected,
                 self.edition,
             )

@@ -1,13 +1,14 @@
 """Integer and boolean tensors, aggregated exactly: in int64 while that is safe, then in Python's integers."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.files.deltas import Deltas
-from fedmill.aggregation.files.reading import File
+from fedmill.aggregation.files.reading import File, Spans
 from fedmill.aggregation.files.tiles import Tile, width_for
 from fedmill_client.wire.dtypes import DTYPES
 
@@ -55,20 +56,25 @@ def _weighted_total(deltas: Deltas, tile: Tile, weights: dict[int, int]) -> NDAr
 
 def _values(deltas: Deltas, tile: Tile, rows: Sequence[int], zeroed: Collection[int] = ()) -> NDArray[Any]:
     """The sites' own values, one line a row. A zeroed row has those that it started from."""
-    model = _read(deltas.model, tile)
+    spans_of = cache(lambda index: index.spans(tile))
+
+    def read(file: File) -> NDArray[Any]:
+        return _read(file, tile, spans_of(file.index))
+
+    model = read(deltas.model)
 
     def line(index: int) -> NDArray[Any]:
         row = deltas.rows[index]
         if index not in zeroed and not row.update.delta:
-            return _read(row.file, tile)
-        start = _read(row.base, tile) if row.base else model
-        return start if index in zeroed else start + _read(row.file, tile)
+            return read(row.file)
+        start = read(row.base) if row.base else model
+        return start if index in zeroed else start + read(row.file)
 
     return np.stack(deltas.each(line, rows))
 
 
-def _read(file: File, tile: Tile) -> NDArray[Any]:
-    spans = file.index.spans(tile)
+def _read(file: File, tile: Tile, spans: Spans | None = None) -> NDArray[Any]:
+    spans = spans or file.index.spans(tile)
     out = np.empty(tile.width, object if any(span.dtype == np.uint64 for span in spans) else np.int64)
     file.read(spans, out)
     return _fit(out, 1)

@@ -1,6 +1,7 @@
 """A secure round's passes. The sites have clipped and weighted their deltas, so the opened sum is the aggregate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedmill.aggregation.engine.combine import Combiner
+from fedmill.aggregation.engine.combine import Combiner, Part
 from fedmill.aggregation.engine.integers import integer_from_total
 from fedmill.aggregation.engine.passes import Passes
 from fedmill.aggregation.engine.plan import Plan
@@ -66,10 +67,10 @@ class MaskedPasses(Passes):
     def _combiner(self, plan: Plan) -> Combiner:
         return MaskedCombiner(self._method, self._deltas, plan, self._expected, self._slots, self._edition)
 
+    def _combine(self, combiner: Combiner, tiles: list[Tile]) -> AbstractContextManager[Iterator[Part]]:
+        self._read_whole_columns()
+        return super()._combine(combiner, tiles)
+
     def _tiles(self, combiner: Combiner) -> list[Tile]:
         floats = max(self._deltas.sum.width(floats=True) // self._divisor, 1)
         return cut(self._header, self._groups, floats, self._deltas.sum.width(floats=False))
-
-    def _thread_count(self, tiles: Sequence[Tile], held: int) -> int:
-        _ = self._deltas.sum.files
-        return super()._thread_count(tiles, held)

@@ -18,7 +18,14 @@ from fedmill.aggregation.engine.shards import Shard, write_shard
 from fedmill.aggregation.engine.slots import Slots
 from fedmill.aggregation.engine.survey import Surveyor
 from fedmill.aggregation.files.deltas import Deltas
-from fedmill.aggregation.files.tiles import MATRIX_BYTES, Tile, cut, divide, group_tensors, width_for
+from fedmill.aggregation.files.tiles import (
+    MATRIX_BYTES,
+    Tile,
+    cut,
+    divide,
+    group_tensors,
+    width_for,
+)
 from fedmill.aggregation.files.writing import ModelWriter, next_header
 from fedmill.aggregation.kernels.base import kernels_for
 from fedmill.aggregation.method import Method
@@ -27,6 +34,8 @@ from fedmill.aggregation.records import Floats, Json, Result, Source, State
 
 THREAD_BYTES = 48 << 20
 """What a thread holds of a tile that it reads a few rows at a time, with the results that wait their turn."""
+FEW_UPDATES = 16
+"""With up to so many, tiles are as wide as they get, whatever the rule."""
 
 
 class Hardware(NamedTuple):
@@ -34,6 +43,7 @@ class Hardware(NamedTuple):
     threads: int | None
     narrowing: int
     is_kept: bool
+    scratch: Path
 
 
 class Passes:
@@ -47,7 +57,7 @@ class Passes:
         edition: Edition,
     ) -> None:
         self._method, self._deltas, self._state, self._edition = method, deltas, state, edition
-        self._device, self._is_kept, self._expected = hardware.device, hardware.is_kept, expected
+        self._hardware, self._expected = hardware, expected
         self._threads = 1 if hardware.narrowing else hardware.threads
         self._divisor = 8**hardware.narrowing
         self._count = len(deltas.updates)
@@ -129,8 +139,12 @@ class Passes:
         surveyor = self._surveyor()
         # A thread has a Gram matrix in hand and two waiting.
         held = 2 * MATRIX_BYTES + 4 * 8 * self._count**2 if surveyor.gram else THREAD_BYTES
+        if surveyor.gram:
+            self._read_whole_columns()
         threads = self._thread_count(surveyor.tiles, held)
-        return closing(surveyor.survey(surveyor.segments(index, shards), kernels_for(self._device), threads))
+        return closing(
+            surveyor.survey(surveyor.segments(index, shards), kernels_for(self._hardware.device), threads)
+        )
 
     def _plan(self, totals: Floats | None) -> Plan:
         values = self._state.values
@@ -160,13 +174,19 @@ class Passes:
 
     def _combine(self, combiner: Combiner, tiles: list[Tile]) -> AbstractContextManager[Iterator[Part]]:
         held = THREAD_BYTES * (2 if self._slots.layout or combiner.reads else 1)
-        held += MATRIX_BYTES if isinstance(combiner.plan.recipe, Middle) else 0
-        combine = partial(combiner.combine, kernels=kernels_for(self._device))
+        if isinstance(combiner.plan.recipe, Middle):
+            held += MATRIX_BYTES
+            self._read_whole_columns()
+        combine = partial(combiner.combine, kernels=kernels_for(self._hardware.device))
         return in_order(combine, tiles, self._thread_count(tiles, held))
+
+    def _read_whole_columns(self) -> None:
+        if self._count > FEW_UPDATES:
+            self._deltas.read_ahead(self._hardware.scratch)
 
     def _thread_count(self, tiles: Sequence[Tile], held: int) -> int:
         # Opened here, before any thread asks, and even if no tile would have found a fault in them.
-        _ = self._deltas.rows, self._slots.stored
+        _ = self._deltas.readers, self._deltas.mapped, self._slots.stored
         return thread_count(self._threads, held, self._count * sum(tile.width for tile in tiles))
 
     def _assemble(
@@ -176,7 +196,7 @@ class Passes:
             combiner,
             self._groups,
             parts,
-            ModelWriter(out, self._prefix, self._header, is_kept=self._is_kept),
+            ModelWriter(out, self._prefix, self._header, is_kept=self._hardware.is_kept),
             state_out,
         )
 

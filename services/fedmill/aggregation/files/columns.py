@@ -1,13 +1,15 @@
 """One tile of the deltas' matrix, as the kernels read it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.files.deltas import Deltas
-from fedmill.aggregation.files.reading import File, Span, TensorIndex
+from fedmill.aggregation.files.mapped import Addresses
+from fedmill.aggregation.files.reading import File, Spans, TensorIndex
 from fedmill.aggregation.files.tiles import Tile
 from fedmill.aggregation.records import Floats
 from fedmill_client.errors import NotFinite
@@ -25,7 +27,7 @@ class Columns:
     def __init__(self, deltas: Deltas, tile: Tile, *, wide: bool = False) -> None:
         self.deltas, self.tile, self.width = deltas, tile, tile.width
         rows = deltas.rows
-        self._spans: dict[TensorIndex, list[Span]] = {
+        self._spans: dict[TensorIndex, Spans] = {
             index: index.spans(tile) for index in {row.file.index for row in rows}
         }
         wide = wide or tile.dtype == "F64" or any(row.base and not row.update.delta for row in rows)
@@ -53,6 +55,12 @@ class Columns:
                 if (mapped := self._view(row)) is None:
                     self._read(row, line)
                 yield line if mapped is None else mapped
+
+    def in_place(self) -> AbstractContextManager[Addresses] | None:
+        """The address of each row's values for the length of a block, if all can be read where they lie."""
+        mapped = self.deltas.mapped
+        offsets = mapped.offsets(self._spans, self.dtype) if mapped else None
+        return None if mapped is None or offsets is None else mapped.reading(offsets, self.origin.nbytes)
 
     def refuse_non_finite(self) -> None:
         """For a kernel that met NaN or infinity: raises if an input holds one, and returns if it overflowed."""
@@ -102,6 +110,9 @@ class ValueColumns(Columns):
     def lines(self, rows: Rows, spare: NDArray[Any]) -> Iterator[NDArray[Any]]:
         for start in range(0, len(rows), len(spare)):
             yield from self.read(rows[start : start + len(spare)], spare)
+
+    def in_place(self) -> None:
+        return None
 
     def _read(self, index: int, out: NDArray[Any]) -> None:
         row, scale = self.deltas.rows[index], self._scales[index]

@@ -9,8 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from fedmill.aggregation.files.mapped import MappedFiles
+from fedmill.aggregation.files.read_ahead import Scratch
 from fedmill.aggregation.files.reading import File, Opener
-from fedmill.aggregation.files.sources import open_source
+from fedmill.aggregation.files.sources import Reader, Remote, open_source
 from fedmill.aggregation.records import Source, Update
 from fedmill_client.errors import Invalid, TensorMismatch, TooLarge
 from fedmill_client.wire.compatibility import check_compatible
@@ -45,9 +47,10 @@ class Deltas(ExitStack):
     ) -> None:
         super().__init__()
         self.updates, self.from_zero = updates, from_zero
-        self._model, self._frozen = model, frozen
+        self._model, self._frozen, self._reads_ahead = model, frozen, False
         sources = (source for update in updates for source in (update.source, update.base))
         self.remote = not all(source is None or isinstance(source, str | Path) for source in sources)
+        self.callback(vars(self).pop, "mapped", None)
         self._requests = self.enter_context(ThreadPoolExecutor(MAX_REQUESTS)) if self.remote else None
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -60,6 +63,20 @@ class Deltas(ExitStack):
             wait(batch)
             results += [future.result() for future in batch]
         return results
+
+    def read_ahead(self, folder: Path) -> None:
+        """For tiles that are too narrow to be worth a request each. It takes room in that folder until the end."""
+        if self._reads_ahead:
+            return
+        self._reads_ahead = True
+        if remote := [reader for reader in self.readers if isinstance(reader, Remote)]:
+            self.enter_context((scratch := Scratch(folder, len(remote))).file)
+            for number, reader in enumerate(remote):
+                reader.read_ahead(scratch, number)
+
+    @property
+    def readers(self) -> list[Reader]:
+        return [row.file.reader for row in self.rows]
 
     def open(self, what: str, source: Source, opener: Opener, *, keep_open: bool = True) -> File:
         """Errors about the file's contents say ``what`` it is."""
@@ -99,6 +116,11 @@ class Deltas(ExitStack):
             return Row(update, file, bases[_identity(update.base)])
 
         return self.each(row, range(len(self.updates)))
+
+    @cached_property
+    def mapped(self) -> MappedFiles | None:
+        """The rows' files, unless some must be changed as they are read."""
+        return None if any(row.base for row in self.rows) else MappedFiles.of([row.file for row in self.rows])
 
 
 def _identity(source: Source | None) -> object:

@@ -139,6 +139,10 @@ class MaskedDeltas(Deltas):
         super().__init__(model, updates, frozen, from_zero=masking.encoding.terms.from_zero)
         self.sum = self.enter_context(MaskedSum(updates, masking, self.each))
 
+    @property
+    def readers(self) -> list[Reader]:
+        return [reader for reader, _ in self.sum.files]
+
     @cached_property
     def rows(self) -> list[Row]:
         return []

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.files.sources import HEAD_BYTES, Held, Reader, Request, bytes_of
+from fedmill.aggregation.files.system import Integers
 from fedmill.aggregation.files.tiles import Tile
 from fedmill.aggregation.files.widening import widen, widen_blocks
 from fedmill_client.wire.blocks import BLOCK, block_count, scale_name
@@ -32,6 +33,18 @@ class Span(NamedTuple):
     """For the int8 form: the offset of the first block's scale, and how far into that block the span starts."""
 
 
+class Spans(list[Span]):
+    """Those of one tile, in the order of their columns."""
+
+    @cached_property
+    def scattered(self) -> tuple[Integers, Integers] | None:
+        """Their offsets and their lengths in bytes, if they are several of one plain type."""
+        if len(self) < 2 or any(span.dtype != self[0].dtype or span.scales for span in self):
+            return None
+        offsets, sizes = np.array([(span.offset, span.size) for span in self], np.intp).T
+        return offsets.copy(), sizes * self[0].dtype.itemsize
+
+
 @dataclass(frozen=True, eq=False)
 class TensorIndex:
     """Where each tensor lies. Files that differ only in metadata and values share one."""
@@ -43,8 +56,8 @@ class TensorIndex:
         """In the types that are computed on."""
         return self.declared.as_real()
 
-    def spans(self, tile: Tile, prefix: str = "") -> list[Span]:
-        spans: list[Span] = []
+    def spans(self, tile: Tile, prefix: str = "") -> Spans:
+        spans = Spans()
         end = None
         for name, start, size, column in tile.pieces:
             entry = self.header.entries[prefix + name]
@@ -69,8 +82,14 @@ class File:
     index: TensorIndex
     shift: int
 
-    def read(self, spans: list[Span], out: NDArray[Any]) -> None:
+    def read(self, spans: Spans, out: NDArray[Any]) -> None:
         """Fills ``out``, whose type must hold every value of the spans."""
+        if scattered := spans.scattered:
+            raw = out if out.dtype == spans[0].dtype else np.empty(len(out), spans[0].dtype)
+            self.reader.gather(scattered[0] + self.shift, scattered[1], raw.view(np.uint8))
+            if raw is not out:
+                widen(raw, out)
+            return
         requests: list[Request] = []
         pending = []
         memory, itemsize = (None, 0) if out.dtype == object else (bytes_of(out), out.itemsize)
@@ -91,7 +110,7 @@ class File:
             else:
                 widen(raw, target)
 
-    def view(self, spans: list[Span], dtype: np.dtype[Any]) -> NDArray[Any] | None:
+    def view(self, spans: Spans, dtype: np.dtype[Any]) -> NDArray[Any] | None:
         """The values where they lie, if they are one aligned span of that type in a file that can be mapped."""
         offset = spans[0].offset + self.shift
         if len(spans) > 1 or spans[0].dtype != dtype or offset % dtype.itemsize:

@@ -4,12 +4,16 @@ import mmap
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmill.aggregation.files import system
+from fedmill.aggregation.files.read_ahead import Scratch, Shelf
+from fedmill.aggregation.files.system import Integers
 from fedmill.aggregation.records import Ranges, Source
 
 Request = tuple[int, memoryview]
@@ -31,8 +35,20 @@ class Reader:
     def fill(self, requests: Sequence[Request]) -> None:
         raise NotImplementedError
 
+    def gather(self, offsets: Integers, lengths: Integers, out: NDArray[np.uint8]) -> None:
+        """Fills ``out`` with those ranges, end to end."""
+        ranges, memory = (
+            zip(offsets.tolist(), lengths.tolist(), lengths.cumsum().tolist(), strict=True),
+            out.data,
+        )
+        self.fill([(offset, memory[end - length : end]) for offset, length, end in ranges])
+
     def view(self, offset: int, count: int, dtype: np.dtype[Any]) -> NDArray[Any] | None:
         """Those values without a copy, and not to be changed; None where a copy is cheaper."""
+        return None
+
+    def map(self) -> mmap.mmap | None:
+        """The whole file, to be read only; None if it is not on disk, or there is no room for its addresses."""
         return None
 
     def read(self, offset: int, length: int) -> bytes:
@@ -74,6 +90,10 @@ class Local(Reader):
         finally:
             self._release(descriptor)
 
+    def gather(self, offsets: Integers, lengths: Integers, out: NDArray[np.uint8]) -> None:
+        if self._kept is None or not system.gather(self._kept, offsets, lengths, out):
+            super().gather(offsets, lengths, out)
+
     def view(self, offset: int, count: int, dtype: np.dtype[Any]) -> NDArray[Any] | None:
         """The pages leave the process when the array is dropped.
 
@@ -100,6 +120,12 @@ class Local(Reader):
             weakref.finalize(values, window.madvise, mmap.MADV_DONTNEED, first - start, end - first)
         return values
 
+    def map(self) -> mmap.mmap | None:
+        with suppress(OSError):
+            if self._kept is not None:
+                return mmap.mmap(self._kept, self.size, access=mmap.ACCESS_READ)
+        return None
+
     def close(self) -> None:
         if self._kept is not None:
             os.close(self._kept)
@@ -118,14 +144,27 @@ class Remote(Reader):
 
     def __init__(self, ranges: Ranges) -> None:
         self._ranges, self.size = ranges, ranges.size
+        self._shelf: Shelf | None = None
+
+    def read_ahead(self, scratch: Scratch, number: int) -> None:
+        self._shelf = Shelf(scratch, number, self.size, self._fetch)
 
     def fill(self, requests: Sequence[Request]) -> None:
-        for start, end, members in _coalesce(sorted(requests, key=lambda request: request[0])):
-            data = np.frombuffer(self._ranges.read(start, end - start), np.uint8).data
-            if len(data) != end - start:
-                raise OSError(f"asked for {end - start} bytes from byte {start}, and got {len(data)}")
+        groups = list(_coalesce(sorted(requests, key=lambda request: request[0])))
+        if groups and self._shelf and self._shelf.suits(groups[0][0], groups[-1][1]):
+            for request in (request for _, _, members in groups for request in members):
+                self._shelf.fill(*request)
+            return
+        for start, end, members in groups:
+            data = self._fetch(start, end)
             for offset, target in members:
                 target[:] = data[offset - start : offset - start + len(target)]
+
+    def _fetch(self, start: int, end: int) -> memoryview:
+        data = np.frombuffer(self._ranges.read(start, end - start), np.uint8).data
+        if len(data) != end - start:
+            raise OSError(f"asked for {end - start} bytes from byte {start}, and got {len(data)}")
+        return data
 
 
 def _coalesce(requests: Iterable[Request]) -> Iterator[tuple[int, int, list[Request]]]:

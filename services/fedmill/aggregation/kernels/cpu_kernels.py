@@ -1,7 +1,10 @@
 """The kernels tuned for the processor."""
 
+import math
 import threading
-from contextlib import AbstractContextManager, nullcontext
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 from typing import Any
 
@@ -9,10 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.files.columns import Columns, Rows
+from fedmill.aggregation.files.mapped import Addresses
 from fedmill.aggregation.kernels import ranks, sums
+from fedmill.aggregation.kernels.memory import CACHE_LINE
 from fedmill.aggregation.records import Floats
 
-CACHE_LINE = 64
+STRIP_BYTES = 1 << 17
+"""Of all rows together, to be sorted from the second-level cache."""
 
 
 class CpuKernels(threading.local):
@@ -23,6 +29,7 @@ class CpuKernels(threading.local):
     def __init__(self) -> None:
         self._buffer = np.empty(0, np.uint8)
         self._total = np.empty(0)
+        self._free: list[NDArray[np.uint8]] = []
 
     def working(self) -> AbstractContextManager[Any]:
         return nullcontext()
@@ -41,58 +48,78 @@ class CpuKernels(threading.local):
 
     def gram(self, columns: Columns) -> Floats:
         count = len(columns.absolute)
-        lines = columns.read(range(count), self._matrix(columns, count))
         padded = count + -count % 4
         out = np.empty((padded, padded))
-        for dtype in dict.fromkeys([columns.dtype, np.dtype(np.float64)]):
-            out.fill(0)
-            # The padding keeps the rows of a chunk out of each other's cache sets.
-            chunk = _aligned_zeros(padded, sums.GRAM_CHUNK + 16, dtype)
-            sums.gram(columns.origin, lines, columns.absolute, chunk, out)
-            if sums.mirror(out, lines, columns.absolute):
-                break
+        with self._addresses(columns, range(count)) as addresses:
+            for dtype in dict.fromkeys([columns.dtype, np.dtype(np.float64)]):
+                out.fill(0)
+                # The padding keeps the rows of a chunk out of each other's cache sets.
+                chunk = _aligned_zeros((padded, sums.GRAM_CHUNK + 16), dtype)
+                sums.gram(columns.origin, addresses, columns.absolute, chunk, out)
+                if sums.mirror(out, columns.origin, addresses, columns.absolute):
+                    break
         return out[:count, :count]
 
     def weighted_sum(self, columns: Columns, rows: Rows, factors: Floats) -> Floats:
-        total = self._zeros(columns.width)
+        total, absolute = self._vector(columns.width), columns.absolute[rows]
+        total.fill(0)
+        if in_place := columns.in_place():
+            with in_place as addresses:
+                sums.add_rows(total, columns.origin, addresses[rows], absolute, factors)
+            return total
         lines = columns.lines(rows, self._spare(columns))
-        absolutes = columns.absolute[rows].tolist()
-        for start in range(0, len(rows), 8):
-            eight, absolute = tuple(islice(lines, 8)), absolutes[start : start + 8]
-            if absolute == absolute[:1] * 8:
-                sums.add_eight(total, columns.origin, eight, absolute[0], factors[start : start + 8])
-            else:
-                for row in zip(eight, absolute, factors[start:], strict=False):
-                    sums.add_one(total, columns.origin, *row)
-            del eight  # unmaps them
+        for eight in (slice(start, start + 8) for start in range(0, len(rows), 8)):
+            held = list(islice(lines, 8))
+            addresses = np.array([line.ctypes.data for line in held], np.intp)
+            sums.add_rows(total, columns.origin, addresses, absolute[eight], factors[eight])
+            del held  # unmaps them
         return total
 
     def middle(self, columns: Columns, rows: Rows, scales: Floats, keep: int, nearest: bool) -> Floats:
-        read = np.asarray(rows)[scales != 0]
-        lines = columns.read(read.tolist(), self._matrix(columns, len(read))) if len(read) else None
-        out = self._zeros(columns.width)
-        if lines is None:
-            return out
+        read, out = np.asarray(rows)[scales != 0], self._vector(columns.width)
+        if not len(read):
+            return np.zeros(columns.width)
         before, after, dtype = columns.absolute[read], 0.0, np.dtype(np.float64)
         if (scales == 1).all() and (before == before[0]).all():
             # The values rank as their deltas do, and in their own type they are exact.
             before, after, dtype = np.zeros(len(read)), before[0], columns.dtype
-        block = _aligned_zeros(len(rows) + 1, ranks.LANES, dtype)
-        if not ranks.middle(
-            lines, before, scales[scales != 0], columns.origin, after, keep, nearest, block, out
-        ):
+        block = (len(rows) + 1, ranks.LANES)
+        blocks = _aligned_zeros((max(STRIP_BYTES // (math.prod(block) * dtype.itemsize), 1), *block), dtype)
+        with self._addresses(columns, read.tolist()) as addresses:
+            is_finite = ranks.middle(
+                addresses, before, scales[scales != 0], columns.origin, after, keep, nearest, blocks, out
+            )
+        if not is_finite:
             columns.refuse_non_finite()
         return out
 
     def advance(self, model: NDArray[Any], step: Floats, dtype: Any) -> NDArray[Any]:
-        out = np.empty(len(model), dtype)
+        out = self._result(len(model), dtype)
         sums.add_rounded(model, step, out)
         return out
 
-    def _zeros(self, width: int) -> Floats:
+    @contextmanager
+    def _addresses(self, columns: Columns, rows: Rows) -> Iterator[Addresses]:
+        """Of those rows' values, where they lie or else in a copy."""
+        if in_place := columns.in_place():
+            with in_place as addresses:
+                yield addresses[rows]
+        else:
+            lines = columns.read(rows, self._matrix(columns, len(rows)))
+            yield lines.ctypes.data + np.arange(len(rows), dtype=np.intp) * columns.origin.nbytes
+
+    def _result(self, width: int, dtype: Any) -> NDArray[Any]:
+        """Its memory comes back to this thread once its consumer has dropped it."""
+        size = width * np.dtype(dtype).itemsize
+        if not self._free or len(memory := self._free.pop()) < size:
+            memory = np.empty(size, np.uint8)
+        out = np.frombuffer(memory.data, dtype, width)
+        weakref.finalize(out, self._free.append, memory)
+        return out
+
+    def _vector(self, width: int) -> Floats:
         if len(self._total) < width:
             self._total = np.empty(width)
-        self._total[:width] = 0
         return self._total[:width]
 
     def _spare(self, columns: Columns) -> NDArray[Any]:
@@ -107,8 +134,8 @@ class CpuKernels(threading.local):
         return self._buffer[:size].view(columns.dtype).reshape(count, columns.width)
 
 
-def _aligned_zeros(count: int, width: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    size = count * width * dtype.itemsize
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    size = math.prod(shape) * dtype.itemsize
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     skip = -memory.ctypes.data % CACHE_LINE
-    return memory[skip : skip + size].view(dtype).reshape(count, width)
+    return memory[skip : skip + size].view(dtype).reshape(shape)

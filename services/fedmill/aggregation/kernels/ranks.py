@@ -10,13 +10,13 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from fedmill.aggregation.jit import compiled
+from fedmill.aggregation.kernels.memory import CACHE_LINE, declare_function, line_at, prefetch
 from fedmill.aggregation.records import Floats
 
 LANES = 64
 """Columns that are sorted together: for 32 rows, 8 kB."""
 REGISTER_BYTES = 32
 NO_NAN = ("nnan", "nsz")
-_function: Any = cgutils.get_or_insert_function
 
 SORT_FOURS = ((0, 1), (2, 3), (4, 5), (6, 7), (0, 2), (1, 3), (4, 6), (5, 7), (1, 2), (5, 6))
 MERGE_FOURS = ((0, 4), (1, 5), (2, 6), (3, 7), (2, 4), (3, 5), (1, 2), (3, 4), (5, 6))
@@ -38,7 +38,8 @@ def _in_registers(*network: tuple[int, int]) -> Any:
             # Not a comparison and a choice, of which LLVM makes masked stores that are slow on AMD.
             kind, suffix = ir.FunctionType(vector, [vector] * 2), f"v{lanes}f{block.dtype.bitwidth}"
             picks = [
-                _function(builder.module, kind, f"llvm.{name}.{suffix}") for name in ("minnum", "maxnum")
+                declare_function(builder.module, kind, f"llvm.{name}.{suffix}")
+                for name in ("minnum", "maxnum")
             ]
             data, index, lines = builder.bitcast(array.data, vector.as_pointer()), arguments[1], []
             for _ in range(max(high for _, high in network) + 1):
@@ -59,36 +60,30 @@ def _in_registers(*network: tuple[int, int]) -> Any:
     return intrinsic(declare)
 
 
-def _prefetch(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = _function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading_data_soon = [cgutils.int32_t(flag) for flag in (0, 2, 1)]
-        builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), *for_reading_data_soon])
-
-    return types.void(types.intp), generate
-
-
 exchange = _in_registers((0, 1))
 sort_eight = _in_registers(*SORT_FOURS, *MERGE_FOURS)
 merge_fours = _in_registers(*MERGE_FOURS)
-prefetch: Any = intrinsic(_prefetch)
 
 
 @compiled()
-def _sort(block: NDArray[Any]) -> None:
-    """Batcher's odd-even merge sort of each column. The last line is infinity, and stands for all beyond it."""
+def _sort(block: NDArray[Any], low: int, high: int) -> None:
+    """Batcher's odd-even merge sort of each column, as far as the ranks from ``low`` up to ``high`` need it.
+
+    The last line is infinity, and stands for all beyond it.
+    """
     count = len(block) - 1
     for first in range(0, count, 8):
         sort_eight(block, first, 1)
     run = 8
     while run < count:
+        start, stop = (0, count) if 2 * run < count else (low, high)
         for base in range(0, count - run, 2 * run):
             for first in range(base, base + run // 4):
                 merge_fours(block, first, run // 4)
             end, gap = min(base + 2 * run, count), run // 8
             while gap:
-                for first in range(base + gap, end - gap):
+                # From here on, a value moves by less than twice the gap.
+                for first in range(max(base + gap, start - 2 * gap + 1), min(end - gap, stop + gap - 1)):
                     if first & gap:
                         exchange(block, first, gap)
                 gap //= 2
@@ -96,47 +91,67 @@ def _sort(block: NDArray[Any]) -> None:
 
 
 @compiled()
+def _load(
+    rows: NDArray[np.intp], before: Floats, scales: Floats, start: int, x: NDArray[Any], blocks: NDArray[Any]
+) -> bool:
+    """Deals a strip of each row out to the blocks, and says whether every value was finite."""
+    finite = True
+    for row in range(len(rows)):
+        scale, absolute = scales[row], before[row]
+        # The rows are more than the processor follows by itself.
+        ahead = (rows[row + 1] if row + 1 < len(rows) else rows[0] + x.nbytes) + start * x.itemsize
+        for number in range((len(x) + LANES - 1) // LANES):
+            for offset in range(0, LANES * x.itemsize, CACHE_LINE):
+                prefetch(ahead + number * LANES * x.itemsize + offset)
+            origin = x[number * LANES : (number + 1) * LANES]
+            line, target = line_at(rows[row], start + number * LANES, origin), blocks[number, row]
+            if scale == 1 and absolute == 0:
+                for j in range(len(line)):
+                    target[j] = value = line[j]
+                    finite &= value - value == 0
+            else:
+                for j in range(len(line)):
+                    target[j] = scale * (line[j] - absolute * origin[j])
+                    finite &= target[j] - target[j] == 0
+    return finite
+
+
+@compiled()
 def middle(
-    lines: NDArray[Any],
+    rows: NDArray[np.intp],
     before: Floats,
     scales: Floats,
     origin: NDArray[Any],
     after: float,
     keep: int,
     nearest: bool,
-    block: NDArray[Any],
+    blocks: NDArray[Any],
     out: Floats,
 ) -> bool:
-    """Ranks ``scale·(line − before·origin)``, and adds the mean of those kept, less ``after·origin``, to ``out``.
+    """Ranks ``scale·(row − before·origin)``, and puts the mean of those kept, less ``after·origin``, in ``out``.
 
-    ``block`` has a line for each row and one more; rows that ``lines`` lacks are zeros. Returns whether every
-    value was finite.
+    Each of ``blocks`` has a line for each row and one more; rows whose addresses are lacking are zeros. Returns
+    whether every value was finite.
     """
-    count, finite = len(block) - 1, True
-    values, first = block.reshape(-1), np.empty(LANES, np.int64)
-    for j in range(LANES):
-        block[count, j] = np.inf
+    count, strip, finite = blocks.shape[1] - 1, len(blocks) * LANES, True
+    low, high = (0, count) if nearest else ((count - keep) // 2, (count + keep) // 2)
+    first = np.empty(LANES, np.int64)
+    blocks[:, count] = np.inf
     for start in range(0, len(out), LANES):
-        x, total = origin[start : start + LANES], out[start : start + LANES]
+        if start % strip == 0:
+            finite &= _load(rows, before, scales, start, origin[start : start + strip], blocks)
+        block, x, total = (
+            blocks[start % strip // LANES],
+            origin[start : start + LANES],
+            out[start : start + LANES],
+        )
         width = len(x)
-        for row in range(len(lines)):
-            scale, absolute = scales[row], before[row]
-            if scale == 1 and absolute == 0:
-                for j in range(width):
-                    block[row, j] = lines[row, np.uint64(start + j)]
-            else:
-                for j in range(width):
-                    block[row, j] = scale * (lines[row, np.uint64(start + j)] - absolute * x[j])
-            # There are more rows than the processor follows by itself.
-            ahead = np.intp(lines.ctypes.data) + row * lines.strides[0] + (start + LANES) * lines.itemsize
-            for offset in range(0, LANES * lines.itemsize, 64):
-                prefetch(ahead + offset)
-        for row in range(len(lines), count):
+        for j in range(width):
+            total[j] = 0
+        for row in range(len(rows), count):
             for j in range(width):
                 block[row, j] = 0
-        for j in range(count * LANES):
-            finite &= values[j] - values[j] == 0
-        _sort(block)
+        _sort(block, low, high)
 
         if nearest:
             for j in range(width):
@@ -150,7 +165,7 @@ def middle(
                     kept = (first[j] <= row) & (row < first[j] + keep)
                     total[j] += block[row, j] - after * x[j] if kept else 0.0
         else:
-            for row in range((count - keep) // 2, (count + keep) // 2):
+            for row in range(low, high):
                 for j in range(width):
                     total[j] += block[row, j] - after * x[j]
         for j in range(width):

@@ -6,24 +6,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.jit import compiled
+from fedmill.aggregation.kernels.memory import CACHE_LINE, line_at, prefetch
 from fedmill.aggregation.records import Floats
 
 Vector = NDArray[Any]
+Addresses = NDArray[np.intp]
 GRAM_CHUNK = 1024
 
 
 @compiled("contract")
-def add_one(total: Floats, origin: Vector, line: Vector, absolute: float, factor: float) -> None:
-    for j in range(len(total)):
-        total[j] += factor * (line[j] - absolute * origin[j])
+def add_rows(total: Floats, origin: Vector, rows: Addresses, absolute: Floats, factors: Floats) -> None:
+    """Adds each row's delta times its factor, in order."""
+    for first in range(0, len(rows), 8):
+        eight = slice(first, first + 8)
+        if (absolute[eight] == absolute[first]).sum() == 8:
+            _add_eight(total, origin, rows[eight], absolute[first], factors[eight])
+            continue
+        for row in range(first, min(first + 8, len(rows))):
+            line, factor, its_absolute = line_at(rows[row], 0, origin), factors[row], absolute[row]
+            for j in range(len(total)):
+                total[j] += factor * (line[j] - its_absolute * origin[j])
 
 
 @compiled("contract")
-def add_eight(
-    total: Floats, origin: Vector, lines: tuple[Vector, ...], absolute: float, factors: Floats
-) -> None:
-    """Eight calls of ``add_one`` in one loop, with an eighth of the traffic to ``total``."""
-    a, b, c, d, e, f, g, h = lines
+def _add_eight(total: Floats, origin: Vector, rows: Addresses, absolute: float, factors: Floats) -> None:
+    """With an eighth of the traffic to ``total`` that single rows need, and the same rounding."""
+    a, b = line_at(rows[0], 0, origin), line_at(rows[1], 0, origin)
+    c, d = line_at(rows[2], 0, origin), line_at(rows[3], 0, origin)
+    e, f = line_at(rows[4], 0, origin), line_at(rows[5], 0, origin)
+    g, h = line_at(rows[6], 0, origin), line_at(rows[7], 0, origin)
     fa, fb, fc, fd, fe, ff, fg, fh = factors
     for j in range(len(total)):
         x = absolute * origin[j]
@@ -53,21 +64,31 @@ def moments(origin: Vector, line: Vector, absolute: float, against: Floats) -> t
 
 
 @compiled()
-def gram(origin: Vector, lines: Vector, absolute: Floats, chunk: Vector, out: Floats) -> None:
+def gram(origin: Vector, rows: Addresses, absolute: Floats, chunk: Vector, out: Floats) -> None:
     """Adds the deltas' inner products to the lower triangle of ``out``.
 
     Products are summed in the type of ``chunk`` for ``GRAM_CHUNK`` columns, and those sums in float64. Both
     ``chunk``, which starts as zeros, and ``out`` have their rows padded to a multiple of four.
     """
+    groups = len(chunk) * (len(chunk) + 4) // 16
+    share = GRAM_CHUNK * origin.itemsize // CACHE_LINE * len(rows) // groups + 1
     for start in range(0, len(origin), GRAM_CHUNK):
         x = origin[start : start + GRAM_CHUNK]
-        for row in range(len(lines)):
-            line, delta = lines[row][start : start + GRAM_CHUNK], chunk[row]
+        for row in range(len(rows)):
+            line, delta = line_at(rows[row], start, x), chunk[row]
             factor = chunk.dtype.type(absolute[row])
             for j in range(len(x)):
                 delta[j] = line[j] - factor * x[j]
+        # While the processor multiplies, it fetches the next chunk, a few lines for each group of products.
+        row = offset = 0
         for i in range(0, len(chunk), 4):
             for k in range(0, i + 4, 2):
+                for _ in range(share):
+                    if row < len(rows):
+                        prefetch(rows[row] + (start + GRAM_CHUNK) * x.itemsize + offset)
+                        offset += CACHE_LINE
+                        if offset >= x.nbytes:
+                            row, offset = row + 1, 0
                 _four_by_two(chunk, i, k, len(x), out)
 
 
@@ -86,21 +107,22 @@ def _four_by_two(chunk: Vector, i: int, k: int, width: int, out: Floats) -> None
 
 
 @compiled()
-def mirror(products: Floats, lines: Vector, absolute: Floats) -> bool:
+def mirror(products: Floats, origin: Vector, rows: Addresses, absolute: Floats) -> bool:
     """Copies the lower triangle to the upper, and says whether float32 was enough for these products.
 
     It was not if a square overflowed or came near underflow, or if a distance lost three digits by
     cancelling. Rows that are the same lose nothing: their distance is exactly zero.
     """
     enough = True
-    twin = np.arange(len(lines))
-    for i in range(len(lines)):
+    twin = np.arange(len(rows))
+    for i in range(len(rows)):
         enough &= products[i, i] < 1e37
         for k in range(i):
             products[k, i] = products[i, k]
             squares = products[i, i] + products[k, k]
             if enough and not (squares > 1e-25 and squares - 2 * products[i, k] > 1e-3 * squares):
-                if twin[i] == i and absolute[i] == absolute[k] and _same(lines[i], lines[k]):
+                may_be_twins = twin[i] == i and absolute[i] == absolute[k]
+                if may_be_twins and _same(line_at(rows[i], 0, origin), line_at(rows[k], 0, origin)):
                     twin[i] = twin[k]
                 enough = twin[i] == twin[k]
     return enough

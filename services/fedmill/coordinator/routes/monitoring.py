@@ -23,22 +23,20 @@ router = APIRouter(
 )
 async def scrape(call: ThisCall) -> Response:
     """Rounds, rejections, bytes, the queue of jobs and the workers, in Prometheus's text format."""
-    database, sees_all = call.database, call.caller.project is None
+    app, database, sees_all = call.request.app, call.database, call.caller.project is None
     figures = partial(monitoring.of_installation, caller=call.caller)
-    registry = monitoring.registry(database.store, figures, with_process=sees_all)
+    registry = monitoring.registry(
+        database.store, figures, with_process=sees_all, processes=app.siblings.ids()
+    )
     backlog = Gauge(
         "fedmill_coordinator_backlog",
-        "Pieces of work that hold one of this process's threads or wait for one.",
+        "Pieces of work that hold one of this coordinator's threads or wait for one.",
         ["lane"],
         registry=registry if sees_all else None,
     )
-    for name, queue in (
-        ("sites", database),
-        ("operators", database.operator_pool),
-        ("files", call.transfers.pool),
-        ("parsers", call.transfers.parsers),
-    ):
-        backlog.labels(name).set(queue.backlog)
+    app.note_backlog()
+    for lane, count in app.siblings.backlog().items():
+        backlog.labels(lane).set(count)
     async with call.share.database_turns:
         text = await database.operator_pool.run(lambda: generate_latest(registry))
     return Response(text, media_type="text/plain; version=0.0.4")

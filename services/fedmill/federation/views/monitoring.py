@@ -4,9 +4,10 @@ So every coordinator gives the same answer, a restart resets nothing, and no que
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Info, Metric, ProcessCollector
@@ -64,10 +65,28 @@ class _Database:
             return [_family("database_up", "", [(0,)])]
 
 
-def registry(store: Store, figures: Figures, *, with_process: bool = True) -> CollectorRegistry:
-    """These figures, read afresh at each scrape, and the process's own."""
+@dataclass(frozen=True)
+class _Processes:
+    ids: Mapping[int, int]
+
+    def collect(self) -> Iterable[Metric]:
+        families: dict[str, Metric] = {}
+        for number, pid in self.ids.items():
+            for one in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+                family = families.setdefault(one.name, Metric(one.name, one.documentation, one.type))
+                for sample in one.samples:
+                    family.add_sample(sample.name, {"process": str(number)}, sample.value)
+        return families.values()
+
+
+def registry(
+    store: Store, figures: Figures, *, with_process: bool = True, processes: Mapping[int, int] | None = None
+) -> CollectorRegistry:
+    """These figures, read afresh at each scrape, and those of this process or of ``processes``: ids by number."""
     result = CollectorRegistry()
-    if with_process:
+    if with_process and processes:
+        result.register(_Processes(processes))
+    elif with_process:
         ProcessCollector(registry=result)
     Info("fedmill_build", "The release.", registry=result).info({"version": version("fedmill")})
     result.register(_Database(store, figures))
