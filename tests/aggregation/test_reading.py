@@ -31,9 +31,9 @@ def test_mapped_updates_give_the_bytes_that_copied_ones_do(bench, monkeypatch, r
     monkeypatch.setattr(MappedFiles, "reading", lambda *given: tiles_read.append(1) or reading(*given))
     updates = bench.updates(sent)
     updates[3] = Update("s003", bench.save(sent[3]), delta=True)
-    copied = bench.round(model, updates, RULES[rule], wrap=Requests)
+    copied = bench.round(model, updates, {"aggregator": RULES[rule]}, wrap=Requests)
     assert not tiles_read
-    assert bench.round(model, updates, RULES[rule], threads=3).bytes == copied.bytes
+    assert bench.round(model, updates, {"aggregator": RULES[rule]}, threads=3).bytes == copied.bytes
     assert tiles_read
 
 
@@ -63,8 +63,8 @@ def test_narrow_tiles_do_not_make_narrow_requests(bench, monkeypatch, rule, disk
         sources.append(Requests(path))
         return sources[-1]
 
-    got = bench.round(model, updates, RULES[rule], wrap=remote, threads=2)
-    assert got.bytes == bench.round(model, updates, RULES[rule]).bytes
+    got = bench.round(model, updates, {"aggregator": RULES[rule]}, wrap=remote, threads=2)
+    assert got.bytes == bench.round(model, updates, {"aggregator": RULES[rule]}).bytes
     for source in sources[1:21]:
         assert len(source.log) < 30, "there are over 200 tiles"
         assert sum(length for _, length in source.log) < most_reads * source.size

@@ -11,6 +11,7 @@ import pytest
 from fedmill_client import Client
 from fedmill_client.errors import Invalid, NotFinite, TooLarge, Unavailable
 from fedmill_client.transport import uploads
+from fedmill_client.transport.downloads import Cache
 from fedmill_client.transport.proxies import proxy_for
 from tests.faults import slow_disk
 from tests.faults.proxy import Proxy
@@ -77,6 +78,7 @@ def test_a_limit_that_no_part_fits_under_is_named(stack, tmp_path):
 @pytest.mark.parametrize("status", [500, 520, 524])
 def test_a_proxys_own_errors_are_ridden_out_on_every_route(stack, status, monkeypatch):
     monkeypatch.setattr(uploads, "WHOLE_UP_TO_BYTES", 0)
+    monkeypatch.setattr(Cache, "expect", lambda *_: None)  # As for a model too large to come with its task.
     run = stack.new_run(sites=["a"], evaluate={})
     routes = [
         "POST .*/runs/.*/tasks",

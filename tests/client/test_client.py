@@ -129,6 +129,7 @@ def test_a_task_whose_model_is_pruned_before_it_is_fetched_is_skipped(
     run = embedded.new_run(rounds=4, updates_per_round=1, keep_models=1)
     embedded.play(run, {"b": [1, 1]})
     slow, complete = embedded.site("a", cache_dir=tmp_path), Cache._complete
+    monkeypatch.setattr(Cache, "expect", lambda *_: None)  # As for a model too large to come with its task.
 
     def after_two_more_rounds(cache, *arguments):
         if cache is slow._cache and run.refresh().completed_rounds == 1:

@@ -50,9 +50,9 @@ LONG = [pytest.mark.long, pytest.mark.timeout(900)]
 
 
 @pytest.mark.parametrize(
-    ("stack", "examples"),
+    ("services", "examples"),
     [("embedded", 4), *(pytest.param(kind, 50, marks=LONG) for kind in ("embedded", "distributed"))],
-    indirect=["stack"],
+    indirect=["services"],
 )
 def test_every_route_keeps_to_its_schema(stack, examples):
     schema = schemathesis.openapi.from_dict(stack.http.get("/openapi.json").json())

@@ -86,8 +86,8 @@ def _hand_out(tx: Transaction, run: Run, asks: Sequence[Ask]) -> list[Handed | F
             downloads.count(tx, run, inline, setting.size)
         return Handed(views.show(tx, run, task, setting), inline)
 
-    with assignment.taking(tx, run, [ask.request for ask in asks]) as outcomes:
-        return [
-            hand(outcome, ask.has) if isinstance(outcome, assignment.Taken) else outcome
-            for ask, outcome in zip(asks, outcomes, strict=True)
-        ]
+    outcomes = assignment.take(tx, run, [ask.request for ask in asks])
+    return [
+        hand(outcome, ask.has) if isinstance(outcome, assignment.Taken) else outcome
+        for ask, outcome in zip(asks, outcomes, strict=True)
+    ]

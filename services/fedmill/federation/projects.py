@@ -55,7 +55,7 @@ def remove(tx: Transaction, name: str) -> None:
     events.record_for_project(tx, name, "project.deleted", name=name)
     workers.forget(tx, name)
     tx.delete(project)
-    tx.flush()
+    tx.write_events()
     for table in Table.metadata.sorted_tables:
         if "project" in table.c:
             tx.execute(update(table).where(table.c.project == name).values(project=f"{name} (deleted)"))

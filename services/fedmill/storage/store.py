@@ -74,7 +74,7 @@ class Transaction(Session):
         self.log_lines: list[dict[str, Any]] = []
 
     def write_events(self) -> None:
-        """All in one statement, which is otherwise the last before the commit."""
+        """They wait for the commit, to share one statement. Call this before a statement that must reach them."""
         if self.events:
             self.flush()
             self.connection().execute(_ADD_EVENTS, self.events)

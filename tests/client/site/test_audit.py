@@ -134,7 +134,8 @@ def test_every_byte_that_left_is_in_the_audit_and_nothing_withheld_left(
 
     # Nothing rides in the requests' addresses or headers but what the protocol needs.
     assert {name for request in recorder.requests for name in request.query} <= {
-        *("wait", "kinds", "follow", "supports", "examples", "delta", "share", "sha256", "count", "limit")
+        *("wait", "kinds", "follow", "supports", "examples", "delta", "share", "sha256", "count", "limit"),
+        *("inline", "has"),
     }
     assert {name for request in recorder.requests for name in request.headers} <= {
         *("host", "accept", "accept-encoding", "connection", "user-agent", "authorization"),

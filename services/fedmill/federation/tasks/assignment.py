@@ -1,8 +1,7 @@
 """Handing tasks to sites."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -69,17 +68,13 @@ def find(tx: Transaction, uids: Iterable[str]) -> dict[str, Task]:
     return {task.uid: task for task in tx.scalars(_BY_UID, {"uids": wanted})} if wanted else {}
 
 
-@contextmanager
-def taking(tx: Transaction, run: Run, requests: Sequence[Request]) -> Iterator[list[Taken | RunOver | None]]:
-    """For each request the task that its site holds, else a new one, else None for now.
-
-    Nothing is flushed within the block, so what that changes of the round costs no statement of its own.
-    """
+def take(tx: Transaction, run: Run, requests: Sequence[Request]) -> list[Taken | RunOver | None]:
+    """For each request the task that its site holds, else a new one, else None for now."""
     handout = _Handout(tx, run, requests)
     outcomes = [handout.serve(request) for request in requests]
-    with tx.no_autoflush:
+    with tx.no_autoflush:  # So that each new task is written once, and whole.
         handout.recall_updates()
-        yield outcomes
+    return outcomes
 
 
 def close(task: Task, state: TaskState = TaskState.CLOSED) -> None:

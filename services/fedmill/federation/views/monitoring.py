@@ -65,7 +65,7 @@ class _Database:
             return [_family("database_up", "", [(0,)])]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Processes:
     ids: Mapping[int, int]
 
