@@ -87,6 +87,14 @@ def cut_download(cluster, random):
     return _spring(cluster, "reply", DOWNLOAD, random.randrange(500, 2_000_000))
 
 
+def cut_small_upload(cluster, random):
+    return _spring(cluster, "request", UPLOAD, random.randrange(500, 70_000))
+
+
+def cut_inline_model(cluster, random):
+    return _spring(cluster, "reply", r"^POST .*/tasks\?", random.randrange(500, 70_000))
+
+
 def drop_upload_reply(cluster, random):
     return _spring(cluster, "reply", UPLOAD, 0)
 
@@ -145,6 +153,9 @@ IN_PHASES = [drop_phase_reply, proxy_error_in_phase, kill_site_in_phase, kill_co
 
 def kinds_for(features):
     kinds = DISTRIBUTED if "distributed" in features else EMBEDDED
+    if "small" in features:
+        instead = {cut_upload: cut_small_upload, cut_download: cut_inline_model}
+        kinds = [instead.get(kind, kind) for kind in kinds]
     place = len(ON_THE_LINK)
     return [*kinds[:place], *IN_PHASES, *kinds[place:]] if "secure" in features else kinds
 

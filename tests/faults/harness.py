@@ -18,6 +18,7 @@ SPEC = {"sites": list(SITES), "optimizer": {"type": "adam", "lr": 0.02}}
 FEATURES = {
     "embedded": {},
     "distributed": {},
+    "small": {},
     # Clipping adds the stages that survey and plan, and a state of its own.
     "sharded": {"filters": [{"type": "clip", "norm": "adaptive"}]},
     "int8": {"compression": "int8"},
@@ -46,7 +47,7 @@ def trial(directory, variant, count, seed):
     settings |= {"lease_seconds": faults.LEASE_SECONDS, "sweep_after_seconds": SWEEP_AFTER_SECONDS}
     with Cluster(directory, "distributed" in features, **settings) as cluster:
         stack = cluster.stack
-        run = stack.new_run(site.initial_model(), rounds=100_000, **spec)
+        run = stack.new_run(site.initial_model("small" in features), rounds=100_000, **spec)
         cluster.start_sites(run.name)
         delivered = _disturb(cluster, faults.kinds_for(features), count, Random(seed))
 
@@ -64,7 +65,7 @@ def trial(directory, variant, count, seed):
         if "async" in features:
             findings += checks.replayed(stack, run)
         else:
-            findings += checks.same_bytes(run, undisturbed(stack, rounds, spec))
+            findings += checks.same_bytes(run, undisturbed(stack, rounds, spec, small="small" in features))
         if "sharded" in features and sum(round.shards > 1 for round in run.rounds()) < rounds / 2:
             findings.append("most rounds were not split into shards")
         with suppress(TimeoutError):
@@ -73,8 +74,8 @@ def trial(directory, variant, count, seed):
         return Verdict(delivered, rounds, len({one["task"] for one in receipts}), findings)
 
 
-def undisturbed(stack, rounds, spec, note=lambda receipt: None):
-    run = stack.new_run(site.initial_model(), rounds=rounds, **spec)
+def undisturbed(stack, rounds, spec, note=lambda receipt: None, small=False):
+    run = stack.new_run(site.initial_model(small), rounds=rounds, **spec)
     states = {name: stack.directory / run.name / name if "secure" in spec else None for name in SITES}
     clients = [stack.site(name, state_dir=states[name]) for name in SITES]
     with ThreadPoolExecutor() as pool:

@@ -11,11 +11,11 @@ import numpy as np
 from fedmill_client import Client
 
 
-def initial_model():
-    """Three tiles' worth of floats, so that a round can be split, and a counter."""
+def initial_model(small=False):
+    """Three tiles' worth of floats, so that a round can be split, and a counter. A ``small`` one comes inline."""
     random = np.random.default_rng(0)
     return {
-        "hidden": random.standard_normal((600, 900), np.float32),
+        "hidden": random.standard_normal((20 if small else 600, 900), np.float32),
         "bias": random.standard_normal(900, np.float32),
         "steps": np.array(0, np.int64),
     }
