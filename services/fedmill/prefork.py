@@ -79,6 +79,9 @@ class Supervisor:
         with ours:
             with theirs:
                 self._start(0, theirs)
+            while not ours.poll(LOOK_SECONDS):
+                if self._is_stopping:
+                    return
             try:
                 refusal = ours.recv()
             except EOFError:

@@ -3,7 +3,7 @@
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -31,6 +31,8 @@ LAST_SEEN_SECONDS = 2
 BACKLOG_SECONDS = 0.25
 METRICS_FILES_SECONDS = 0.25
 
+Start = Callable[[Background, ExitStack], None]
+
 
 class Server:
     """Making one checks the settings and takes the port. Port 0 takes any that is free.
@@ -52,7 +54,7 @@ class Server:
             raise Invalid(
                 "--device is for the built-in worker; with FEDMILL_BROKER_URL, give it to `fedmill worker`"
             )
-        self._settings, self._device = settings, device
+        self._settings = settings
         siblings = siblings or Siblings()
         self.is_first = siblings.number == 0
         """It has the built-in worker, and does what need not be done twice."""
@@ -70,6 +72,7 @@ class Server:
         self._metrics_files = (
             MetricsFiles(self.store, settings.metrics_dir) if settings.metrics_dir and self.is_first else None
         )
+        self._start_work = self._wake_workers() if settings.broker_url else self._built_in_worker(device)
         self._coordinator = Coordinator(self.store, settings, self.admin_token, siblings)
         self._http = HttpServer(self._coordinator, tls)
         self._socket = listener or listen(host, port)
@@ -126,36 +129,46 @@ class Server:
                 background.repeat("metrics files", self._metrics_files.catch_up, METRICS_FILES_SECONDS)
             yield
 
-    def _start_work(self, background: Background, stack: ExitStack) -> None:
-        """Each branch imports its own: with a broker, the coordinator loads none of the kernels."""
-        store, settings = self.store, self._settings
-        alarm = store.signals.alarm(topics.JOBS)
-        if settings.broker_url:
-            from fedmill.broker import Announcer
+    # Each of the next two imports its own: with a broker, the coordinator loads none of the kernels.
+    def _wake_workers(self) -> Start:
+        from fedmill.broker import Announcer
 
-            announcer = Announcer(store, settings.broker_url.get_secret_value())
+        assert self._settings.broker_url
+        announcer = Announcer(self.store, self._settings.broker_url.get_secret_value())
+
+        def start(background: Background, _: ExitStack) -> None:
+            alarm = self.store.signals.alarm(topics.JOBS)
             background.repeat("announcer", announcer.announce, LOOK_FOR_JOBS_SECONDS, alarm)
             background.repeat("broker", announcer.watch, WATCH_SECONDS)
-        elif self.is_first:
-            from fedmill.worker.runner import Identity, Runner, find_device, sign_off, start_heartbeat
 
-            identity = Identity.of_this_process(*find_device(self._device))
-            runner = Runner(store, identity, settings.lease_seconds, settings.shard_bytes)
+        return start
 
-            def work() -> None:
-                nonlocal runner
-                try:
-                    runner.drain(lambda: background.stop.is_set() or self.needs_restart)
-                except DeviceLost:
-                    if self._may_restart:
-                        self.needs_restart = True
-                        self.stop()
-                    else:  # The process is that of somebody's own program.
-                        runner = replace(runner, identity=replace(identity, device="cpu"))
+    def _built_in_worker(self, device: str) -> Start:
+        if not self.is_first:
+            return lambda *_: None
+        from fedmill.worker.runner import Identity, Runner, find_device, sign_off, start_heartbeat
 
+        store, identity = self.store, Identity.of_this_process(*find_device(device))
+        runner = Runner(store, identity, self._settings.lease_seconds, self._settings.shard_bytes)
+
+        def work(stop: threading.Event) -> None:
+            nonlocal runner
+            try:
+                runner.drain(lambda: stop.is_set() or self.needs_restart)
+            except DeviceLost:
+                if self._may_restart:
+                    self.needs_restart = True
+                    self.stop()
+                else:  # The process is that of somebody's own program.
+                    runner = replace(runner, identity=replace(identity, device="cpu"))
+
+        def start(background: Background, stack: ExitStack) -> None:
             stack.callback(sign_off, store, identity)
             start_heartbeat(store, identity, background)
-            background.repeat("worker", work, LOOK_FOR_JOBS_SECONDS, alarm)
+            alarm = store.signals.alarm(topics.JOBS)
+            background.repeat("worker", lambda: work(background.stop), LOOK_FOR_JOBS_SECONDS, alarm)
+
+        return start
 
 
 def listen(host: str, port: int) -> socket.socket:

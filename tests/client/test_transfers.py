@@ -1,17 +1,20 @@
 """Uploads and downloads over a link that breaks. Parts are scaled down, so that the files can be small."""
 
+import io
 import os
 import pty
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from fedmill_client.errors import Invalid, Pruned, Unavailable
+from fedmill_client.site.secure.phases import _Masked
 from fedmill_client.transport import uploads
 from tests.faults.proxy import Proxy
 from tests.support.stacks import ADMIN_TOKEN, Stack
@@ -129,6 +132,19 @@ def test_parts_go_side_by_side_until_one_fails(upload, proxy, monkeypatch, fault
     upload.assert_arrived(weights(1))
     assert sent(proxy) < SIZE + (3.5 if fault else 0.1) * PART
     assert trap is None or trap.sprung
+
+
+def test_a_masked_file_can_be_read_by_several_threads(tmp_path):
+    class Slow(io.BufferedRandom):
+        def read(self, size):
+            time.sleep(0.01)
+            return super().read(size)
+
+    with Slow(io.FileIO(tmp_path / "masked", "w+")) as file, ThreadPoolExecutor(4) as pool:
+        file.write(content := os.urandom(800))
+        masked = _Masked(file)
+        parts = pool.map(lambda start: b"".join(masked.chunks(start, start + 100)), range(0, 800, 100))
+        assert b"".join(parts) == content
 
 
 def test_a_restarted_sender_goes_on_at_another_coordinator(upload, stack, proxy):

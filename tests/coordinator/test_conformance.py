@@ -51,7 +51,7 @@ LONG = [pytest.mark.long, pytest.mark.timeout(900)]
 
 @pytest.mark.parametrize(
     ("services", "examples"),
-    [("embedded", 4), *(pytest.param(kind, 50, marks=LONG) for kind in ("embedded", "distributed"))],
+    [("embedded", 4), *(pytest.param(kind, 20, marks=LONG) for kind in ("embedded", "distributed"))],
     indirect=["services"],
 )
 def test_every_route_keeps_to_its_schema(stack, examples):

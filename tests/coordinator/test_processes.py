@@ -112,11 +112,17 @@ def has_ended(process):
         return True
 
 
-def test_what_keeps_them_from_starting_is_said_once(postgres):
-    command = ("serve", "--processes", 3, "--port", free_port())
-    on_sqlite = run_fedmill(*command)
-    assert on_sqlite.returncode != 0
-    assert "--processes needs Postgres" in on_sqlite.stderr
-    unmigrated = run_fedmill(*command, env={"FEDMILL_DATABASE_URL": postgres.create_database()})
-    assert unmigrated.returncode != 0
-    assert unmigrated.stderr.count("fedmill migrate") == 1
+@pytest.mark.parametrize(
+    ("database", "flags", "env", "cause"),
+    [
+        ("sqlite", (), {}, "--processes needs Postgres"),
+        ("empty", (), {}, "fedmill migrate"),
+        ("ready", ("--device", "abacus"), {}, "unknown device"),
+        ("ready", (), {"FEDMILL_BROKER_URL": "nonsense://"}, "FEDMILL_BROKER_URL must be"),
+    ],
+)
+def test_what_keeps_them_from_starting_is_said_once(stack, postgres, database, flags, env, cause):
+    url = {"sqlite": "", "empty": postgres.create_database(), "ready": stack.database_url}[database]
+    command = ("serve", "--processes", 3, "--port", free_port(), *flags)
+    ended = run_fedmill(*command, env={"FEDMILL_DATABASE_URL": url, **env})
+    assert (ended.returncode, ended.stderr.count(cause)) == (1, 1)

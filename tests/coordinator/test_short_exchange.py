@@ -88,6 +88,16 @@ def test_sites_that_ask_and_answer_at_once_are_each_served_as_if_alone(stack):
     assert values_of(run.refresh()) == [4]
 
 
+def test_sites_that_come_back_at_once_are_each_on_record_as_themselves(stack):
+    run = stack.new_run(sites=(sites := [f"back-{number}" for number in range(8)]))
+    https, route = [stack.raw(stack.token(site)) for site in sites], f"/v1/runs/{run.name}"
+    with ThreadPoolExecutor(len(sites)) as pool:
+        list(pool.map(lambda http: http.post(f"{route}/decline", json={"reason": "no"}), https))
+        list(pool.map(lambda http: http.post(f"{route}/tasks").raise_for_status(), https))
+    actors = {event.detail["site"]: event.actor for event in run.events() if event.kind == "site.rejoined"}
+    assert actors == {site: f"site:{site}" for site in sites}
+
+
 def test_asking_a_run_that_is_over_changes_nothing(stack):
     run = stack.new_run()
     stack.task(run, "a").decline("not now")

@@ -161,7 +161,7 @@ def test_an_agent_needs_no_extra_for_a_secure_run_and_only_tables_for_an_analysi
     wheel, url, extra, tmp_path
 ):
     with installed(tmp_path, f"fedmill{extra} @ {wheel}") as site:
-        assert site.packages() & {"pyarrow", "pydantic", "scipy"} == ({"pyarrow"} if extra else set())
+        assert site.packages() & {"numba", "pyarrow", "scipy"} == ({"pyarrow"} if extra else set())
         site.run("python", "-I", ROOT / "tests/deploy/agent_runs.py", url, TOKEN)
 
 

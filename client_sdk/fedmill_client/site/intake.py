@@ -159,7 +159,8 @@ class Intake:
         if not self._outlet.is_new(task):
             return None
         if file:
-            self._gate.cache.expect(task.model_sha256, base64.b64decode(file))
+            with suppress(ValueError):
+                self._gate.cache.expect(task.model_sha256, base64.b64decode(file))
         return task
 
     def _admit(self, fields: Mapping[str, Any]) -> Task:

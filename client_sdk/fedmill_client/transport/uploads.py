@@ -27,6 +27,8 @@ JOIN_WAIT_SECONDS, JOIN_PAUSE_SECONDS = 10, 0.5
 
 
 class File(Protocol):
+    """Several threads may read it at once."""
+
     size: int
 
     def chunks(self, start: int = 0, end: int | None = None) -> Iterator[memoryview]: ...

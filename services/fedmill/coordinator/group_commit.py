@@ -116,8 +116,9 @@ class Database:
     def _write(self, run: str, requests: list[Work]) -> list[Any]:
         try:
             with self.store.write() as tx:
-                batch = Batch(tx, requests, run, writes=True)
+                batch, actor = Batch(tx, requests, run, writes=True), tx.actor
                 results = [work.do(batch) for work in requests]
+                tx.actor = actor
                 for together in {work.together for work in requests if work.together}:
                     places = [
                         n for n, work in enumerate(requests) if work.together is together and results[n]

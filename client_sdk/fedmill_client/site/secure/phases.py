@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedRandom
@@ -204,10 +205,12 @@ class _Masked:
     """A file that has just been written, as an upload reads it."""
 
     def __init__(self, file: BufferedRandom) -> None:
-        self._file, self.size = file, file.tell()
+        self._file, self.size, self._lock = file, file.tell(), threading.Lock()
 
     def chunks(self, start: int = 0, end: int | None = None) -> Iterator[memoryview]:
         end = self.size if end is None else end
         for offset in range(start, end, CHUNK_BYTES):
-            self._file.seek(offset)
-            yield memoryview(self._file.read(min(CHUNK_BYTES, end - offset)))
+            with self._lock:
+                self._file.seek(offset)
+                chunk = self._file.read(min(CHUNK_BYTES, end - offset))
+            yield memoryview(chunk)

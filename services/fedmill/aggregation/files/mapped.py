@@ -51,6 +51,8 @@ class MappedFiles:
 
     @contextmanager
     def reading(self, offsets: Addresses, length: int) -> Iterator[Addresses]:
+        if offsets.min() < 0 or (offsets + length > self._sizes).any():
+            raise ValueError("a tile lies outside its file")  # No kernel checks an address.
         pages = range(
             int(offsets.min()) // HUGE_PAGE_BYTES, (int(offsets.max()) + length - 1) // HUGE_PAGE_BYTES + 1
         )

@@ -15,8 +15,9 @@ from fedmill.coordinator.waiting import MAX_WAIT_SECONDS, Waiting
 from fedmill.federation import topics
 from fedmill.federation.access.authorization import Action
 from fedmill.federation.privacy import declarations
+from fedmill.federation.runs import membership
 from fedmill.federation.states import RunState, TaskKind
-from fedmill.federation.tasks import answers, wishes
+from fedmill.federation.tasks import answers, assignment, wishes
 from fedmill.federation.tasks.assignment import Request
 from fedmill.federation.tasks.wishes import Wish
 from fedmill.federation.views import tasks as views
@@ -75,20 +76,22 @@ async def take_task(
     A site that had declined the run takes part again.
     """
     wish = Wish(frozenset(map(TaskKind, _names(kinds))), _names(supports))
-    later = Ask(Request(call.site, wish.kinds, follow), _names(has) if inline else None)
+    wanted = Ask(Request(call.site, wish.kinds, follow), _names(has) if inline else None)
 
     def first(tx: Transaction, row: Run) -> Ask:
         wish.require_features(row)
         if not row.ended_at:
             declarations.require_budget(tx, row, call.site)
         # Only the first look rejoins: a decline that comes while this request waits is the later word.
-        return Ask(later.request._replace(rejoins=True), later.has)
+        if not assignment.is_over(tx, row, wanted.request):
+            membership.rejoin(tx, row, call.site)
+        return wanted
 
     with Waiting(call, wait, topics.tasks_of(run)) as waiting:
         answer = await handout.take(call, run, first)
         while not answer and await waiting.should_look_again():
             async with waiting.turn:
-                answer = await handout.take(call, run, lambda *_: later)
+                answer = await handout.take(call, run, lambda *_: wanted)
         return answer or Response(status_code=204)
 
 

@@ -13,7 +13,6 @@ from fedmill.federation.models import evaluations, inventory
 from fedmill.federation.names import is_storable
 from fedmill.federation.rounds import clock
 from fedmill.federation.rounds.protocols import protocol_of
-from fedmill.federation.runs import membership
 from fedmill.federation.runs.kinds import kind_of
 from fedmill.federation.states import RoundState, RunState, TaskKind, TaskState
 from fedmill.federation.tasks import standing
@@ -53,8 +52,6 @@ class Request(NamedTuple):
     kinds: frozenset[TaskKind]
     follows: bool
     """A finished run is not over for it: an admin may yet ask for an evaluation."""
-    rejoins: bool = False
-    """It withdraws the site's decline."""
 
 
 class Taken(NamedTuple):
@@ -75,6 +72,16 @@ def take(tx: Transaction, run: Run, requests: Sequence[Request]) -> list[Taken |
     with tx.no_autoflush:  # So that each new task is written once, and whole.
         handout.recall_updates()
     return outcomes
+
+
+def is_over(tx: Transaction, run: Run, request: Request) -> bool:
+    """Whether the run has ended, and has nothing more for this request."""
+    if run.state != RunState.FINISHED:
+        return run.ended_at is not None
+    if request.follows or TaskKind.EVALUATE not in request.kinds:
+        return not request.follows
+    last = tx.scalar(_LAST, {"run_id": run.id, "kind": TaskKind.EVALUATE, "sites": [request.site]})
+    return not (last and last.state == TaskState.OPEN) and evaluations.due(tx, run, request.site) is None
 
 
 def close(task: Task, state: TaskState = TaskState.CLOSED) -> None:
@@ -108,15 +115,13 @@ class _Handout:
 
     def serve(self, request: Request) -> Taken | RunOver | None:
         tx, run, site = self._tx, self._run, request.site
-        if not request.rejoins and lookup.decline_of(tx, run, site):
-            return None
-        taken = self._choose(request)
-        if taken is None and run.ended_at and not (request.follows and run.state == RunState.FINISHED):
+        if is_over(tx, run, request):
             return RunOver(f"run {run.name!r} is {run.state}")
-        membership.rejoin(tx, run, site)
+        if lookup.decline_of(tx, run, site):
+            return None
         if TaskKind.EVALUATE in request.kinds:
             evaluations.register(tx, run, site)
-        return taken
+        return self._choose(request)
 
     def recall_updates(self) -> None:
         """Tells each new task which of its site's updates have counted."""
