@@ -31,6 +31,7 @@ def test_all_is_well_with_a_sound_installation_and_with_none_yet(distributed):
     assert (code, "will create it" in found["database"]) == (0, True)
 
 
+@pytest.mark.long
 def test_each_broken_dependency_gets_its_cause_and_remedy(tmp_path):
     certificate = Authority(tmp_path).issue(
         tmp_path / "server.pem", not_after=datetime.now(UTC) - timedelta(days=1)

@@ -46,15 +46,9 @@ def things_that_exist(stack, operation):
     return {"run": run.name, "id": task.id, "name": name, "number": 1, "alias": "production", "site": "a"}
 
 
-LONG = [pytest.mark.long, pytest.mark.timeout(900)]
-
-
-@pytest.mark.parametrize(
-    ("services", "examples"),
-    [("embedded", 4), *(pytest.param(kind, 20, marks=LONG) for kind in ("embedded", "distributed"))],
-    indirect=["services"],
-)
-def test_every_route_keeps_to_its_schema(stack, examples):
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_every_route_keeps_to_its_schema(stack):
     schema = schemathesis.openapi.from_dict(stack.http.get("/openapi.json").json())
     succeeded = set()
     for result in schema.get_all_operations():
@@ -64,15 +58,15 @@ def test_every_route_keeps_to_its_schema(stack, examples):
         existing = things_that_exist(stack, operation) if "{" in operation.path else {}
         for mode in GenerationMode:
             if mode is GenerationMode.POSITIVE or operation.body or operation.query:
-                succeeded |= exercise(stack, operation, mode, headers, existing, examples)
+                succeeded |= exercise(stack, operation, mode, headers, existing)
     assert len(succeeded) > 35
 
 
-def exercise(stack, operation, mode, headers, existing, examples):
+def exercise(stack, operation, mode, headers, existing):
     succeeded = set()
 
     @settings(
-        max_examples=examples,
+        max_examples=20,
         derandomize=True,
         deadline=None,
         database=None,

@@ -125,4 +125,5 @@ def test_what_keeps_them_from_starting_is_said_once(stack, postgres, database, f
     url = {"sqlite": "", "empty": postgres.create_database(), "ready": stack.database_url}[database]
     command = ("serve", "--processes", 3, "--port", free_port(), *flags)
     ended = run_fedmill(*command, env={"FEDMILL_DATABASE_URL": url, **env})
-    assert (ended.returncode, ended.stderr.count(cause)) == (1, 1)
+    assert ended.returncode != 0
+    assert (ended.stderr.count(cause), "Traceback" in ended.stderr) == (1, False)

@@ -9,14 +9,8 @@ from tests.support.programs import require
 from tests.support.stacks import Stack
 
 
-@pytest.mark.parametrize(
-    "variant",
-    [
-        "embedded+async",
-        pytest.param("distributed+sharded+int8", marks=pytest.mark.long),
-        pytest.param("embedded+secure", marks=pytest.mark.long),
-    ],
-)
+@pytest.mark.long
+@pytest.mark.parametrize("variant", ["embedded+async", "distributed+sharded+int8", "embedded+secure"])
 def test_nothing_is_lost_under_one_fault_of_each_kind(tmp_path, variant):
     kinds = faults.kinds_for(variant.split("+"))
     if "distributed" in variant:

@@ -33,6 +33,7 @@ def test_it_returns_the_rounds_and_the_final_model_and_ignores_the_environment(m
 @pytest.mark.parametrize(
     "keys", [{"sample": 3}, {"updates_per_round": 2}, {"sample": 4, "updates_per_round": 2}]
 )
+@pytest.mark.long
 def test_the_seed_fixes_who_takes_part(keys):
     def taking_part(seed, concurrency):
         seen = set()

@@ -103,6 +103,7 @@ def test_pgbouncer_in_transaction_mode_gets_a_message(postgres, tmp_path):
     assert "set its pool_mode to session" in ended.stderr
 
 
+@pytest.mark.long
 def test_after_a_failover_connections_leave_the_read_only_server(tmp_path):
     with Postgres(tmp_path / "old") as old:
         stack = Stack(tmp_path, old)

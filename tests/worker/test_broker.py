@@ -41,6 +41,7 @@ def answered(stack, **spec):
 
 
 @pytest.mark.parametrize("is_back_first", [False, True])
+@pytest.mark.long
 def test_a_worker_that_held_a_job_when_redis_was_killed_is_woken_again(
     stack, own_redis, tmp_path, is_back_first
 ):

@@ -16,6 +16,8 @@ from tests.support.stacks import Stack, run_fedmill
 from tests.worker import scripted
 from tests.worker.scripted import Script
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory, postgres, redis):
@@ -149,7 +151,6 @@ def test_a_worker_killed_between_writing_and_committing_leaves_one_model(stack, 
     assert not list(checks.no_orphans(stack))
 
 
-@pytest.mark.long
 def test_a_lost_shard_alone_is_redone_and_the_bytes_are_those_of_one_worker(stack, tmp_path):
     model, script = site.initial_model(), Script(tmp_path, "wait")
     updates = [(name, site.train(name, model)) for name in "ab"]
@@ -178,7 +179,6 @@ def test_a_lost_shard_alone_is_redone_and_the_bytes_are_those_of_one_worker(stac
         ("die", "SIGKILL"),
     ],
 )
-@pytest.mark.long
 def test_a_job_that_always_crashes_pauses_its_run_which_can_be_resumed(stack, tmp_path, order, cause):
     script = Script(tmp_path, order)
     run = stack.new_run(aggregator=script.spec)
