@@ -27,6 +27,8 @@ class BlobStore(Protocol):
 
     scratch: Path
     """A local directory in which to write files before ``put`` takes them."""
+    keeps_files: bool
+    """Whether such a file becomes the blob itself, so that it pays to start its way to the disk early."""
 
     def put(self, key: str, file: Path) -> None:
         """Takes over a file from ``scratch``. When this returns, the blob survives a power cut."""

@@ -12,6 +12,8 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 class LocalStore:
+    keeps_files = True
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._durable_folders: set[Path] = set()

@@ -57,6 +57,8 @@ class S3Blob:
 class S3Store:
     """The objects under ``s3://bucket/prefix``. The ``AWS_*`` variables give the endpoint and credentials."""
 
+    keeps_files = False
+
     def __init__(self, url: str, scratch: Path) -> None:
         # obstore reads the environment by itself, and would take an empty variable for a value.
         for name in [name for name, value in os.environ.items() if name.startswith("AWS_") and not value]:

@@ -84,7 +84,7 @@ def run_stage(given: RoundInput, workspace: Workspace, out: Path, state_out: Pat
         edition=given.edition,
         narrowing=given.round.narrowing,
         masking=given.masking,
-        is_kept=given.round.ended_at is None,
+        is_kept=blobs.keeps_files and given.round.ended_at is None,
     )
     earlier = {
         stage: [blobs.source(one.key, one.size) for one in made] for stage, made in given.earlier.items()

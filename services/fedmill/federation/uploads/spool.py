@@ -47,7 +47,8 @@ class Spool:
         self._hash.update(chunk)
         with self._store.using_blobs():
             self._size += self._file.write(chunk)
-        if length := (self._size - self._written_back) // WRITE_BACK_BYTES * WRITE_BACK_BYTES:
+        length = (self._size - self._written_back) // WRITE_BACK_BYTES * WRITE_BACK_BYTES
+        if length and self._store.blobs.keeps_files:
             start_writing_back(self._file.fileno(), self._written_back, length)
             self._written_back += length
 
