@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -58,7 +58,9 @@ def start_heartbeat(store: Store, identity: Identity, background: Background) ->
         with store.write() as tx:
             workers.heartbeat(tx, identity.name, identity.host, identity.device, identity.hardware)
 
-    background.repeat("heartbeat", heartbeat, workers.HEARTBEAT_SECONDS)
+    with suppress(Transient):  # A worker that says it has started is listed already.
+        heartbeat()
+    background.repeat("heartbeat", heartbeat, workers.HEARTBEAT_SECONDS, at_once=False)
     background.repeat("scratch", lambda: sweeping.sweep_scratch(store), store.sweep_after / 4)
 
 
