@@ -132,6 +132,15 @@ def test_after_a_failover_connections_leave_the_read_only_server(tmp_path):
                 assert "request.crashed" not in stack.coordinator.output()
 
 
+def test_a_connection_that_is_in_use_when_the_rest_are_dropped_closes_after_that_use(postgres, tmp_path):
+    with store_at(postgres.create_database(), tmp_path) as store:
+        with store.read() as tx:
+            connection = tx.connection().connection.driver_connection
+            store._postgres._drop_connections()
+            assert tx.scalar(text("SELECT 1")) == 1
+        assert connection.closed
+
+
 def test_a_role_that_may_not_create_tables_is_told_the_remedy(postgres):
     postgres.sql("CREATE ROLE narrow LOGIN")
     ended = run_fedmill(

@@ -10,6 +10,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL, Engine, create_engine, event
 from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from fedmill.storage.signals import CHANNEL, EVERYTHING
 from fedmill_client.errors import Invalid, Unavailable
@@ -61,6 +62,8 @@ class Postgres:
                 {"port": ",".join(port for _ in host.split(","))}
             )  # As libpq reads it.
         self._defaults = {name: value for name, value in DEFAULTS.items() if name not in url.query}
+        self._era = 0
+        """Counts the times that the server was found to be read-only."""
         self.writer = self._engine(url, isolation_level="READ COMMITTED")
         self.reader = self._engine(url, isolation_level="AUTOCOMMIT", pool_recycle=READER_AGE_SECONDS)
 
@@ -102,6 +105,8 @@ class Postgres:
         )
         engine.dialect.use_insertmanyvalues_wo_returning = True  # One statement for many rows, always.
         event.listen(engine, "connect", _set_session)
+        event.listen(engine, "connect", lambda _, entry: entry.info.update(era=self._era))
+        event.listen(engine, "checkin", self._close_if_old)
         event.listen(engine, "handle_error", self._on_error)
         return engine
 
@@ -111,9 +116,16 @@ class Postgres:
             raise Invalid(f"FEDMILL_DATABASE_URL cannot be used: {str(error).strip()}")
         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
             context.is_disconnect = True
+            self._era += 1
             self.reader.dispose()
 
+    def _close_if_old(self, connection: object, entry: ConnectionPoolEntry) -> None:
+        """One that was in use when its pool was dropped would stay open until the garbage is next collected."""
+        if connection is not None and entry.info.get("era") != self._era:
+            entry.invalidate()
+
     def _drop_connections(self) -> None:
+        self._era += 1
         self.reader.dispose()
         self.writer.dispose()
 
