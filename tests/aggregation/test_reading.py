@@ -6,6 +6,7 @@ import pytest
 from fedmill.aggregation.engine.aggregation import Update
 from fedmill.aggregation.files import read_ahead, tiles
 from fedmill.aggregation.files.mapped import MappedFiles
+from fedmill.aggregation.files.sources import Remote
 from tests.aggregation.rounds import RULES, Bench, Requests
 
 
@@ -68,3 +69,16 @@ def test_narrow_tiles_do_not_make_narrow_requests(bench, monkeypatch, rule, disk
     for source in sources[1:21]:
         assert len(source.log) < 30, "there are over 200 tiles"
         assert sum(length for _, length in source.log) < most_reads * source.size
+
+
+def test_wide_tiles_out_of_order_fetch_nothing_twice(tmp_path, monkeypatch):
+    monkeypatch.setattr(read_ahead, "DISK_BYTES", 0)
+    content, width = np.random.default_rng(0).bytes(4_000_000), 400_000
+    (tmp_path / "update").write_bytes(content)
+    reader = Remote(source := Requests(tmp_path / "update"))
+    scratch = read_ahead.Scratch(tmp_path, files=1)
+    with scratch.file:
+        reader.read_ahead(scratch, 0)
+        for tile in (1, 2, 3, 4, 0, 6, 7, 8, 9, 5):  # The threads with tiles 0 and 5 are late.
+            assert reader.read(tile * width, width) == content[tile * width : (tile + 1) * width]
+    assert sum(length for _, length in source.log) == len(content)

@@ -3,10 +3,12 @@
 import base64
 import hashlib
 import os
+import shutil
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPResponse
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,12 +37,15 @@ def test_a_model_that_is_large_or_not_asked_for_does_not_come(stack):
     assert "model_file" not in ask(stack, stack.new_run()).json()
 
 
-def test_a_model_that_cannot_be_read_is_left_out_and_not_counted(stack):
+@pytest.mark.parametrize("in_its_place", [lambda blob: None, Path.mkdir], ids=["nothing", "a folder"])
+def test_a_model_that_cannot_be_read_is_left_out_and_not_counted(stack, in_its_place):
     run = stack.new_run(w(3, 4))
     ((key,),) = stack.sql("SELECT blob FROM models WHERE run_id = :run", run=run.id)
     (blob := stack.data_dir / "blobs" / key).rename(aside := stack.directory / "aside")
-    assert "model_file" not in ask(stack, run, inline=True).json()
+    in_its_place(blob)
+    assert ask(stack, run, inline=True).json().keys() & {"id", "model_file"} == {"id"}
     assert run.round(1).bytes_downloaded == 0
+    shutil.rmtree(blob, ignore_errors=True)
     aside.rename(blob)
     assert "model_file" in ask(stack, run, "b", inline=True).json()
 

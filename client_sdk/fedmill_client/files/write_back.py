@@ -7,6 +7,18 @@ from functools import cache
 WRITE_BACK_BYTES = 4 << 20
 
 
+class WriteBack:
+    """Follows a file that is written from its start to its end."""
+
+    def __init__(self) -> None:
+        self._started = 0
+
+    def advance(self, descriptor: int, written: int) -> None:
+        if length := (written - self._started) // WRITE_BACK_BYTES * WRITE_BACK_BYTES:
+            start_writing_back(descriptor, self._started, length)
+            self._started += length
+
+
 def start_writing_back(descriptor: int, offset: int, length: int) -> None:
     """Has the disk work while the rest is written. Only a hint: the final fsync waits, and reports any failure."""
     if sys.platform == "linux":

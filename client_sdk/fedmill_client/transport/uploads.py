@@ -142,10 +142,8 @@ class _Upload:
         size = self._within_limits(PART_BYTES)
 
         def send(number: int, start: int) -> int:
-            end = min(start + size, total)
-            digest = _sha256(self._file.chunks(start, end))
-            self._put(f"{self._route}/parts/{number}", start, end, {"sha256": digest}, lambda _: None)
-            arrived[number] = end - start, digest
+            length = min(size, total - start)
+            arrived[number] = length, self._put_part(number, start, length, lambda _: None)
             return number
 
         def confirm(sending: Future[int]) -> None:
@@ -180,16 +178,18 @@ class _Upload:
         if not 0 < size <= left or _sha256(self._file.chunks(start, start + size)) != digest:
             # No larger than the part that it replaces, so that old and new together stay within the limit.
             size = self._within_limits(size or left)
-            digest = _sha256(self._file.chunks(start, start + size))
             try:
-                self._put(
-                    f"{self._route}/parts/{number}", start, start + size, {"sha256": digest}, self._show
-                )
+                self._put_part(number, start, size, self._show)
             except Conflict:
                 self._wanted = False
             self._part_bytes = min(self._part_bytes * 9 // 8, PART_BYTES)
         self._count, self._offset = number, start + size
         self._show(self._offset)
+
+    def _put_part(self, number: int, start: int, size: int, show: Callable[[int], None]) -> str:
+        digest = _sha256(self._file.chunks(start, start + size))
+        self._put(f"{self._route}/parts/{number}", start, start + size, {"sha256": digest}, show)
+        return digest
 
     def _join(self) -> None:
         params = {**self._params, "count": max(self._count, 1), "wait": self._join_wait}

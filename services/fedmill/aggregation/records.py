@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Addresses = NDArray[np.intp]
+"""Places and lengths in bytes, in memory or in a file."""
 Array = Any
 """A float64 vector: a NumPy array or a torch tensor."""
 Json = Mapping[str, Any]

@@ -15,6 +15,7 @@ from fedmill.federation.models import downloads
 from fedmill.federation.models.downloads import Download
 from fedmill.federation.tasks import assignment
 from fedmill.federation.views import tasks as views
+from fedmill.logs import log
 from fedmill.storage.store import Blob, Transaction
 from fedmill.storage.tables import Run
 from fedmill_client.errors import FedmillError, Transient
@@ -52,7 +53,9 @@ class SmallModels:
         chunks = call.database.store.stream(blob.key, 0, blob.size)
         try:
             return await call.transfers.pool.run(lambda: base64.b64encode(b"".join(chunks)))
-        except Transient:
+        except Exception as error:
+            if not isinstance(error, Transient):
+                log.exception("a model cannot be read", key=blob.key)
             self._files.pop(blob.key, None)
             return None
 

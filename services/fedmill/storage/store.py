@@ -200,25 +200,15 @@ class Store:
             size = file.stat().st_size
         except FileNotFoundError:
             raise Expired from None
-        with self.using_blobs():
-            try:
-                self.blobs.put(key, file)
-            except OSError:
-                self.delete([key])
-                raise
-        self.outages.clear(Dependency.BLOBS)
+        with self._putting([key]):
+            self.blobs.put(key, file)
         return Blob(key, size)
 
     def keep_small(self, contents: Sequence[bytes]) -> list[Blob]:
         """Makes each a durable blob, or none."""
         files = {_new_key(self.folder): content for content in contents}
-        with self.using_blobs():
-            try:
-                self.blobs.put_small(files)
-            except OSError:
-                self.delete(list(files))
-                raise
-        self.outages.clear(Dependency.BLOBS)
+        with self._putting(list(files)):
+            self.blobs.put_small(files)
         return [Blob(key, len(content)) for key, content in files.items()]
 
     def stream(self, key: str, start: int, end: int) -> Generator[bytes]:
@@ -280,6 +270,17 @@ class Store:
         except (StorageFull, BlobsUnavailable) as error:
             self.outages.note(Dependency.BLOBS, error)
             raise
+
+    @contextmanager
+    def _putting(self, keys: Sequence[str]) -> Iterator[None]:
+        """Leaves none of them behind if the block fails."""
+        with self.using_blobs():
+            try:
+                yield
+            except OSError:
+                self.delete(keys)
+                raise
+        self.outages.clear(Dependency.BLOBS)
 
     @contextmanager
     def _transaction(self, engine: Engine, actor: str) -> Iterator[Transaction]:

@@ -17,7 +17,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fedmill_client.errors import Conflict
-from fedmill_client.files.write_back import WRITE_BACK_BYTES, start_writing_back
+from fedmill_client.files.write_back import WriteBack
 from fedmill_client.records import Json
 from fedmill_client.site.secure.keys import Keyring
 
@@ -80,12 +80,12 @@ class Journal:
 
     def write_update(self, chunks: Iterable[bytes | memoryview]) -> None:
         with self._held(), _open(self._update) as file:
-            file.truncate(written := 0)
+            file.truncate(0)
+            write_back = WriteBack()
             for chunk in chunks:
                 file.write(chunk)
-                if file.tell() - written >= WRITE_BACK_BYTES and not self._state.is_scratch:
-                    start_writing_back(file.fileno(), written, file.tell() - written)
-                    written = file.tell()
+                if not self._state.is_scratch:
+                    write_back.advance(file.fileno(), file.tell())
             self._sync(file)
 
     def record(self, **facts: Any) -> None:

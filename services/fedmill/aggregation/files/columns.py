@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.files.deltas import Deltas
-from fedmill.aggregation.files.mapped import Addresses
 from fedmill.aggregation.files.reading import File, Spans, TensorIndex
 from fedmill.aggregation.files.tiles import Tile
-from fedmill.aggregation.records import Floats
+from fedmill.aggregation.records import Addresses, Floats
 from fedmill_client.errors import NotFinite
 
 Rows = Sequence[int]

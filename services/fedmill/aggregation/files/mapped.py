@@ -8,16 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedmill.aggregation.files import system
 from fedmill.aggregation.files.reading import File, Spans, TensorIndex
 from fedmill.aggregation.files.sources import HUGE_PAGE_BYTES
+from fedmill.aggregation.records import Addresses
 
 MOST_FILES = 48
 """Each has a huge page or two in the process at a time. With more, sorting and multiplying outweigh a copy."""
-
-Addresses = NDArray[np.intp]
 
 
 class MappedFiles:

@@ -13,6 +13,7 @@ SMALLEST_BLOCK_BYTES, LARGEST_BLOCK_BYTES = 512 << 10, 2 << 20
 DISK_BYTES = 2 << 30
 FEWEST_BLOCKS = 3
 """Of one file, however many files there are: threads are at work on either side of a block's edge."""
+TILES_AT_WORK = 32
 
 Fetch = Callable[[int, int], memoryview]
 
@@ -38,9 +39,14 @@ class Shelf:
         self._places: dict[int, int] = {}
         self._lock = threading.Lock()
 
-    def suits(self, start: int, end: int) -> bool:
-        """False for a tile of small tensors that lie far apart, whose blocks would be gone before their turn."""
-        return self._room * self._block >= self._size or end - start <= self._block
+    def suits(self, span: int, wanted: int) -> bool:
+        """Whether to read ``wanted`` bytes, which lie within ``span``, from here.
+
+        Not if their blocks could be gone before their turn, as those of small tensors that lie far apart would be,
+        or those of tiles so wide that the threads at work overfill the shelf.
+        """
+        room = self._room * self._block
+        return room >= self._size or (span <= self._block and wanted * TILES_AT_WORK <= room)
 
     def fill(self, offset: int, target: memoryview) -> None:
         with self._lock:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.files.sources import HEAD_BYTES, Held, Reader, Request, bytes_of
-from fedmill.aggregation.files.system import Integers
 from fedmill.aggregation.files.tiles import Tile
 from fedmill.aggregation.files.widening import widen, widen_blocks
+from fedmill.aggregation.records import Addresses
 from fedmill_client.wire.blocks import BLOCK, block_count, scale_name
 from fedmill_client.wire.dtypes import DTYPES, FLOATS
 from fedmill_client.wire.header import PREFIX_BYTES, Header, header_length, read_header
@@ -37,7 +37,7 @@ class Spans(list[Span]):
     """Those of one tile, in the order of their columns."""
 
     @cached_property
-    def scattered(self) -> tuple[Integers, Integers] | None:
+    def scattered(self) -> tuple[Addresses, Addresses] | None:
         """Their offsets and their lengths in bytes, if they are several of one plain type."""
         if len(self) < 2 or any(span.dtype != self[0].dtype or span.scales for span in self):
             return None

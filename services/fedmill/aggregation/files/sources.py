@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from fedmill.aggregation.files import system
 from fedmill.aggregation.files.read_ahead import Scratch, Shelf
-from fedmill.aggregation.files.system import Integers
-from fedmill.aggregation.records import Ranges, Source
+from fedmill.aggregation.records import Addresses, Ranges, Source
 
 Request = tuple[int, memoryview]
 """An offset, and the bytes to fill from there."""
@@ -35,7 +34,7 @@ class Reader:
     def fill(self, requests: Sequence[Request]) -> None:
         raise NotImplementedError
 
-    def gather(self, offsets: Integers, lengths: Integers, out: NDArray[np.uint8]) -> None:
+    def gather(self, offsets: Addresses, lengths: Addresses, out: NDArray[np.uint8]) -> None:
         """Fills ``out`` with those ranges, end to end."""
         ranges, memory = (
             zip(offsets.tolist(), lengths.tolist(), lengths.cumsum().tolist(), strict=True),
@@ -90,7 +89,7 @@ class Local(Reader):
         finally:
             self._release(descriptor)
 
-    def gather(self, offsets: Integers, lengths: Integers, out: NDArray[np.uint8]) -> None:
+    def gather(self, offsets: Addresses, lengths: Addresses, out: NDArray[np.uint8]) -> None:
         if self._kept is None or not system.gather(self._kept, offsets, lengths, out):
             super().gather(offsets, lengths, out)
 
@@ -151,7 +150,8 @@ class Remote(Reader):
 
     def fill(self, requests: Sequence[Request]) -> None:
         groups = list(_coalesce(sorted(requests, key=lambda request: request[0])))
-        if groups and self._shelf and self._shelf.suits(groups[0][0], groups[-1][1]):
+        wanted = sum(len(target) for _, target in requests)
+        if groups and self._shelf and self._shelf.suits(groups[-1][1] - groups[0][0], wanted):
             for request in (request for _, _, members in groups for request in members):
                 self._shelf.fill(*request)
             return

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.jit import compiled
+from fedmill.aggregation.records import Addresses
 
-Integers = NDArray[np.intp]
 _types: Any = numba.types
 _int, _word = _types.intc, _types.intp
 _madvise = _types.ExternalFunction("madvise", _int(_word, _word, _int))
@@ -16,13 +16,13 @@ _pread = _types.ExternalFunction("pread", _word(_int, _word, _word, _word))
 
 
 @compiled()
-def advise(addresses: Integers, lengths: Integers, advice: int) -> None:
+def advise(addresses: Addresses, lengths: Addresses, advice: int) -> None:
     for one in range(len(addresses)):
         _madvise(addresses[one], lengths[one], advice)
 
 
 @compiled()
-def gather(descriptor: int, offsets: Integers, lengths: Integers, out: NDArray[np.uint8]) -> bool:
+def gather(descriptor: int, offsets: Addresses, lengths: Addresses, out: NDArray[np.uint8]) -> bool:
     """Reads those ranges of a file into ``out``, end to end. False if any came short, or they do not fill it."""
     if lengths.sum() != len(out):
         return False

@@ -11,7 +11,7 @@ from fedmill.aggregation.editions import Edition
 from fedmill.aggregation.files.reading import TensorIndex
 from fedmill.aggregation.files.sources import bytes_of
 from fedmill.aggregation.files.tiles import Tile
-from fedmill_client.files.write_back import WRITE_BACK_BYTES, start_writing_back
+from fedmill_client.files.write_back import WriteBack
 from fedmill_client.wire.header import Header, build_header, in_byte_order
 
 CHUNK_BYTES = 1 << 18
@@ -60,7 +60,7 @@ class ModelWriter(Writer):
 
     def __init__(self, path: Path, prefix: bytes, header: Header, *, is_kept: bool = False) -> None:
         super().__init__(path, prefix, header)
-        self._is_kept, self._written_back = is_kept, 0
+        self._write_back = WriteBack() if is_kept else None
         self._digest, self._hashed = hashlib.sha256(prefix), len(prefix)
 
     def write(self, tile: Tile, values: NDArray[Any], prefix: str = "") -> None:
@@ -70,11 +70,8 @@ class ModelWriter(Writer):
         self._hash_written(first.offset)
         self._digest.update(bytes_of(values[: first.size]))
         self._hashed += first.size * first.dtype.itemsize
-        if self._is_kept and (
-            length := (self._hashed - self._written_back) // WRITE_BACK_BYTES * WRITE_BACK_BYTES
-        ):
-            start_writing_back(self._descriptor, self._written_back, length)
-            self._written_back += length
+        if self._write_back:
+            self._write_back.advance(self._descriptor, self._hashed)
 
     def sha256(self) -> str:
         self._hash_written(self.index.header.size)

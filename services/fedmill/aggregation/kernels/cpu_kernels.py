@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmill.aggregation.files.columns import Columns, Rows
-from fedmill.aggregation.files.mapped import Addresses
 from fedmill.aggregation.kernels import ranks, sums
 from fedmill.aggregation.kernels.memory import CACHE_LINE
-from fedmill.aggregation.records import Floats
+from fedmill.aggregation.records import Addresses, Floats
 
 STRIP_BYTES = 1 << 17
 """Of all rows together, to be sorted from the second-level cache."""

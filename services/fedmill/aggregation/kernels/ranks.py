@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedmill.aggregation.jit import compiled
 from fedmill.aggregation.kernels.memory import CACHE_LINE, declare_function, line_at, prefetch
-from fedmill.aggregation.records import Floats
+from fedmill.aggregation.records import Addresses, Floats
 
 LANES = 64
 """Columns that are sorted together: for 32 rows, 8 kB."""
@@ -92,7 +92,7 @@ def _sort(block: NDArray[Any], low: int, high: int) -> None:
 
 @compiled()
 def _load(
-    rows: NDArray[np.intp], before: Floats, scales: Floats, start: int, x: NDArray[Any], blocks: NDArray[Any]
+    rows: Addresses, before: Floats, scales: Floats, start: int, x: NDArray[Any], blocks: NDArray[Any]
 ) -> bool:
     """Deals a strip of each row out to the blocks, and says whether every value was finite."""
     finite = True
@@ -118,7 +118,7 @@ def _load(
 
 @compiled()
 def middle(
-    rows: NDArray[np.intp],
+    rows: Addresses,
     before: Floats,
     scales: Floats,
     origin: NDArray[Any],

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from fedmill.aggregation.jit import compiled
 from fedmill.aggregation.kernels.memory import CACHE_LINE, line_at, prefetch
-from fedmill.aggregation.records import Floats
+from fedmill.aggregation.records import Addresses, Floats
 
 Vector = NDArray[Any]
-Addresses = NDArray[np.intp]
 GRAM_CHUNK = 1024
 
 

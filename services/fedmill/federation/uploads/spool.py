@@ -10,7 +10,7 @@ from io import BufferedWriter
 from fedmill.federation.uploads.scan import Scan
 from fedmill.storage.store import Blob, Store
 from fedmill_client.errors import DigestMismatch, Transient
-from fedmill_client.files.write_back import WRITE_BACK_BYTES, start_writing_back
+from fedmill_client.files.write_back import WriteBack
 from fedmill_client.wire.header import Header
 
 
@@ -32,7 +32,7 @@ class Spool:
     def __init__(self, store: Store, inspect: Callable[[bytes], None] | None = None) -> None:
         self._store, self._inspect = store, inspect
         self._hash = hashlib.sha256()
-        self._size = self._written_back = 0
+        self._size, self._write_back = 0, WriteBack()
         self._stack = ExitStack()
         self._path = self._stack.enter_context(store.scratch_file())
 
@@ -47,10 +47,8 @@ class Spool:
         self._hash.update(chunk)
         with self._store.using_blobs():
             self._size += self._file.write(chunk)
-        length = (self._size - self._written_back) // WRITE_BACK_BYTES * WRITE_BACK_BYTES
-        if length and self._store.blobs.keeps_files:
-            start_writing_back(self._file.fileno(), self._written_back, length)
-            self._written_back += length
+        if self._store.blobs.keeps_files:
+            self._write_back.advance(self._file.fileno(), self._size)
 
     def digest(self, expected: str | None) -> str:
         """The SHA-256 of what was written, checked against the sender's if it gave one."""
