@@ -19,6 +19,7 @@ VARIANTS = {
     "distributed+async": 36,
     "distributed+sharded+secure": 40,
     "distributed+small": 24,
+    "distributed+small+processes": 30,
     "embedded": 24,
     "embedded+small": 16,
     "embedded+int8": 16,

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from tests.privacy.reference import STEPS, by_record, new_sites
 
 
+@pytest.mark.long
 def test_the_statement_and_the_ledger(tab, embedded):
     (site,) = new_sites(1)
     plain, run = embedded.new_run(sites=[site]), embedded.new_run(sites=[site], privacy=by_record())

@@ -43,6 +43,7 @@ def filled(value, size=5 * MIB):
     return {"w": np.full(size // 4, value, np.float32)}
 
 
+@pytest.mark.long
 def test_under_nginxs_default_limit_parts_shrink_once_and_stay_so(stack, tmp_path):
     run = stack.new_run(filled(0), sites=["a"], rounds=3)
     with Nginx.before(tmp_path, stack.url) as nginx:
@@ -97,6 +98,7 @@ def test_a_proxys_own_errors_are_ridden_out_on_every_route(stack, status, monkey
 
 
 @pytest.mark.parametrize("value", [7, np.nan])
+@pytest.mark.long
 def test_a_join_that_outlasts_the_proxy_is_done_once_and_a_retry_gets_its_result(
     stack, tmp_path, value, monkeypatch
 ):

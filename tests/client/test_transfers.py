@@ -212,6 +212,7 @@ def test_tensors_that_change_under_the_upload_are_an_error(stack, proxy):
     upload.assert_arrived(tensors)
 
 
+@pytest.mark.long
 def test_both_transfers_go_on_across_a_restart_of_the_coordinator(stack, tmp_path):
     def restart():
         stack.second.kill()

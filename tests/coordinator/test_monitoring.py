@@ -119,6 +119,7 @@ def story(tmp_path_factory, postgres, redis):
         return seen, run, {"coordinator": stack.coordinator.output(), "worker": worker.output()}, secrets
 
 
+@pytest.mark.long
 def test_a_job_is_counted_in_each_of_its_states(story):
     seen, *_ = story
 

@@ -69,6 +69,7 @@ def test_unfinished_json_bodies_are_refused_beyond_sixteen(stack, greedy):
     ],
     ids=range(3),
 )
+@pytest.mark.long
 def test_a_body_is_freed_once_it_is_answered(stack, greedy, route, body, status):
     _, task, token = greedy
     site, before = stack.raw(token), memory(stack)

@@ -4,6 +4,8 @@ import threading
 import time
 from contextlib import suppress
 
+import psutil
+
 from tests.support.processes import wait_until
 
 LEASE_SECONDS = 2
@@ -19,6 +21,15 @@ def kill_site(cluster, random):
 
 def kill_coordinator(cluster, random):
     return _kill_one(cluster, random, cluster.coordinators)
+
+
+def kill_forked_coordinator(cluster, random):
+    """Kills one process of `serve --processes`, which its parent must replace."""
+    parents = [psutil.Process(one.pid) for one in cluster.coordinators if cluster.is_up(one)]
+    if not (forks := [fork for parent in parents for fork in parent.children()]):
+        return False
+    random.choice(forks).kill()
+    return True
 
 
 def kill_worker(cluster, random):
@@ -156,6 +167,8 @@ def kinds_for(features):
     if "small" in features:
         instead = {cut_upload: cut_small_upload, cut_download: cut_inline_model}
         kinds = [instead.get(kind, kind) for kind in kinds]
+    if "processes" in features:
+        kinds = [*kinds, kill_forked_coordinator]
     place = len(ON_THE_LINK)
     return [*kinds[:place], *IN_PHASES, *kinds[place:]] if "secure" in features else kinds
 

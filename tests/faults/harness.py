@@ -19,6 +19,7 @@ FEATURES = {
     "embedded": {},
     "distributed": {},
     "small": {},
+    "processes": {},
     # Clipping adds the stages that survey and plan, and a state of its own.
     "sharded": {"filters": [{"type": "clip", "norm": "adaptive"}]},
     "int8": {"compression": "int8"},
@@ -45,6 +46,8 @@ def trial(directory, variant, count, seed):
         spec["filters"] = [{"type": "clip", "norm": 50}]
     settings = {"shard_bytes": (1 << 19) * (1 if "int8" in features else 4)} if "sharded" in features else {}
     settings |= {"lease_seconds": faults.LEASE_SECONDS, "sweep_after_seconds": SWEEP_AFTER_SECONDS}
+    if "processes" in features:
+        settings["flags"] = ("--processes", 2)
     with Cluster(directory, "distributed" in features, **settings) as cluster:
         stack = cluster.stack
         run = stack.new_run(site.initial_model("small" in features), rounds=100_000, **spec)

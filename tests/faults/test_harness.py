@@ -21,6 +21,7 @@ def test_nothing_is_lost_under_one_fault_of_each_kind(tmp_path, variant):
     assert verdict.acknowledged >= verdict.rounds >= 5
 
 
+@pytest.mark.long
 def test_each_check_finds_the_damage_that_it_looks_for(tmp_path):
     with Stack(tmp_path) as stack:
         spec, receipts = harness.SPEC | {"keep_updates": 10}, []

@@ -69,6 +69,7 @@ def test_every_round_that_ended_has_one_record_in_each_format(run):
     ]
 
 
+@pytest.mark.long
 def test_the_metrics_file_has_one_line_a_round_across_a_crash(tmp_path):
     file = tmp_path / "metrics" / "kept.jsonl"
     with Stack(tmp_path, metrics_dir=file.parent) as stack:

@@ -81,6 +81,7 @@ class StoredData:
             assert abs(np.corrcoef(one, other)[0, 1]) < 0.15
 
 
+@pytest.mark.long
 class TestOnSqlite(StoredData):
     database = "sqlite"
 

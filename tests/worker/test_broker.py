@@ -61,6 +61,7 @@ def test_a_worker_that_held_a_job_when_redis_was_killed_is_woken_again(
     assert worker.output().count(UNASKED) == before
 
 
+@pytest.mark.long
 def test_while_the_broker_is_down_the_run_says_so_and_its_job_is_done_all_the_same(stack, own_redis):
     (worker,) = stack.workers
     answered(stack).wait(60)  # Celery is connected, and its child is up.
