@@ -43,7 +43,7 @@ def main() -> None:
             _, cost = cpu_seconds(pid, lambda task, model: task.submit(model, examples=1), tasks, models)
             costs["Upload"].append(cost)
             run.cancel().delete()
-    gigabytes = SITES * tasks[0].size / 1e9
+    gigabytes = SITES * tasks[0].model_size / 1e9
     heading("Per core", "Coordinator", "Site")
     for direction, rounds in costs.items():
         row(
