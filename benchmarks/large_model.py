@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -27,6 +29,30 @@ def megabytes(pid: int | str, field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
+class Growth:
+    """The most that some processes have risen above their lowest resident size.
+
+    A kernel may take back idle pages of libraries, after which one peak for the whole round would hide as much growth.
+    """
+
+    def __init__(self, pids: list[int]) -> None:
+        self._pids = pids
+        self.start = self._lowest = self._reset_peak()
+        self.most = 0.0
+
+    def look(self) -> None:
+        self.most = max(self.most, self._total("VmHWM") - self._lowest)
+        self._lowest = min(self._lowest, self._reset_peak())
+
+    def _reset_peak(self) -> float:
+        for pid in self._pids:
+            Path(f"/proc/{pid}/clear_refs").write_text("5")
+        return self._total("VmRSS")
+
+    def _total(self, field: str) -> float:
+        return sum(megabytes(pid, field) for pid in self._pids)
+
+
 def site(run: str, step: float) -> None:
     with Client() as client:
         task = client.next_task(run, wait=60)
@@ -35,7 +61,22 @@ def site(run: str, step: float) -> None:
         for values in weights.values():
             values += step
         assert task.submit(weights, examples=1).accepted
-        print(json.dumps([idle, megabytes("self", "VmHWM") - task.model_size / 1e6]))
+        print(json.dumps([idle, megabytes("self", "VmHWM") - idle - task.model_size / 1e6]))
+
+
+def play(stack: Any, model: dict[str, np.ndarray], directory: Path) -> dict[str, list[float]]:
+    """Plays the round and checks its model. Returns each site's memory after imports, and beyond them."""
+    run, rows = stack.new_run(model), {}
+    for name, step in SITES.items():
+        env = {"FEDMILL_URL": stack.url, "FEDMILL_TOKEN": stack.token(name)}
+        with tempfile.TemporaryDirectory(dir=directory) as cache:
+            argv = [sys.executable, __file__, "--site", run.name, str(step)]
+            output = subprocess.check_output(argv, env=env | {"FEDMILL_CACHE_DIR": cache})
+        rows[f"site {name}, less its weights"] = json.loads(output)
+    mean = np.float32(np.mean(list(SITES.values())))
+    for name, values in run.wait().model().weights().items():
+        assert np.array_equal(values, model[name] + mean), f"{name} is not the mean"
+    return rows
 
 
 def measure(directory: Path, size: int) -> None:
@@ -55,34 +96,24 @@ def measure(directory: Path, size: int) -> None:
         stack.play(stack.new_run(), {"a": [1, 2], "b": [3, 4]})
         worker = psutil.Process(stack.workers[0].pid)
         servers = {
-            "coordinator": [stack.coordinator.pid],
-            "worker": [one.pid for one in (worker, *worker.children())],
+            "coordinator": Growth([stack.coordinator.pid]),
+            "worker": Growth([one.pid for one in (worker, *worker.children())]),
         }
-        idle = {name: sum(megabytes(pid, "VmRSS") for pid in pids) for name, pids in servers.items()}
 
-        started, rows = time.monotonic(), {}
-        run = stack.new_run(model)
-        for name, step in SITES.items():
-            env = {"FEDMILL_URL": stack.url, "FEDMILL_TOKEN": stack.token(name)}
-            with tempfile.TemporaryDirectory(dir=directory) as cache:
-                argv = [sys.executable, __file__, "--site", run.name, str(step)]
-                output = subprocess.check_output(argv, env=env | {"FEDMILL_CACHE_DIR": cache})
-            rows[f"site {name}, less its weights"] = json.loads(output)
-        result = run.wait().model()
+        started = time.monotonic()
+        with ThreadPoolExecutor(1) as pool:
+            playing = pool.submit(play, stack, model, directory)
+            while not playing.done():
+                wait([playing], timeout=0.5)
+                for growth in servers.values():
+                    growth.look()
+        rows = playing.result() | {name: [growth.start, growth.most] for name, growth in servers.items()}
         seconds = time.monotonic() - started
 
-        mean = np.float32(np.mean(list(SITES.values())))
-        for name, values in result.weights().items():
-            assert np.array_equal(values, model[name] + mean), f"{name} is not the mean"
-        for name, pids in servers.items():
-            rows[name] = [idle[name], sum(megabytes(pid, "VmHWM") for pid in pids)]
-
-    print(
-        f"A model of {result.size / 1e9:.2f} GB, {len(SITES)} sites: the mean is right; {seconds:.0f} s in all.\n"
-    )
+    print(f"A model of {size / 1e9:.2f} GB, {len(SITES)} sites: the mean is right; {seconds:.0f} s in all.\n")
     print("| Process | After imports, MB | Peak beyond that, MB |\n|---|--:|--:|")
-    for name, (before, peak) in rows.items():
-        print(f"| {name} | {before:.0f} | {peak - before:.0f} |")
+    for name, (before, beyond) in rows.items():
+        print(f"| {name} | {before:.0f} | {beyond:.0f} |")
 
 
 def main() -> None:
