@@ -1,6 +1,7 @@
 """The servers that tests share. Each starts on first use and lasts for the session."""
 
 import gc
+import signal
 import sys
 
 import pytest
@@ -11,6 +12,11 @@ from tests.support.processes import Process
 from tests.support.programs import require
 from tests.support.redis import Redis
 from tests.support.stacks import Stack
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would the processes that tests send it to."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,7 +7,6 @@ import signal
 import struct
 import termios
 from contextlib import suppress
-from functools import partial
 from unittest.mock import Mock, call
 
 import pytest
@@ -40,9 +39,7 @@ def test_watch_on_a_terminal_is_live_and_ctrl_c_gives_the_cursor_back(cli, embed
     monkeypatch.setenv("TERM", "xterm")
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    # A shell's background job ignores Ctrl-C, and its children would too.
-    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    watch = cli.spawn(f"watch {run.name}", stdin=terminal, stdout=terminal, preexec_fn=heed_ctrl_c)
+    watch = cli.spawn(f"watch {run.name}", stdin=terminal, stdout=terminal)
     os.close(terminal)
     shown = b""
 
